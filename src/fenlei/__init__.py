@@ -1,0 +1,54 @@
+"""Every classic classifier, compiled, for tables as they are."""
+
+# Lazy, so that a program pays only for the learners it uses and `fenlei --help` for none.
+lazy from fenlei.bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB, NaiveBayesClassifier
+lazy from fenlei.ensemble.adaboost import AdaBoostClassifier
+lazy from fenlei.ensemble.bagging import BaggingClassifier
+lazy from fenlei.ensemble.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+lazy from fenlei.ensemble.forests import ExtraTreesClassifier, RandomForestClassifier
+lazy from fenlei.ensemble.logitboost import LogitBoostClassifier
+lazy from fenlei.linear import LinearRegression, LogisticRegression, NegativeBinomialRegressor, PoissonRegressor
+lazy from fenlei.neighbors import LMNN, NCA, KNeighborsClassifier
+lazy from fenlei.neural import MLPClassifier
+lazy from fenlei.selection.auto import AutoClassifier
+lazy from fenlei.selection.evaluation import evaluate
+lazy from fenlei.storage.model_file import load, save
+lazy from fenlei.svm import SVC, SVR, LinearSVC
+lazy from fenlei.table.files import read_table
+lazy from fenlei.trees import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
+
+__all__ = [
+    "LMNN",
+    "NCA",
+    "SVC",
+    "SVR",
+    "AdaBoostClassifier",
+    "AutoClassifier",
+    "BaggingClassifier",
+    "BernoulliNB",
+    "C45Classifier",
+    "CategoricalNB",
+    "ComplementNB",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "GaussianNB",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
+    "ID3Classifier",
+    "KNeighborsClassifier",
+    "LinearRegression",
+    "LinearSVC",
+    "LogisticRegression",
+    "LogitBoostClassifier",
+    "MLPClassifier",
+    "MultinomialNB",
+    "NaiveBayesClassifier",
+    "NegativeBinomialRegressor",
+    "PoissonRegressor",
+    "RandomForestClassifier",
+    "evaluate",
+    "load",
+    "read_table",
+    "save",
+]

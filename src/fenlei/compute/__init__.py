@@ -1,0 +1,1 @@
+"""Compiling, threads and vectors: what every kernel stands on."""

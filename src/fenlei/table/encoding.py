@@ -1,0 +1,148 @@
+"""Reading a user's table through a schema, into the typed view."""
+
+import collections
+import difflib
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from fenlei.compute.jit import kernel
+from fenlei.table.categories import UNSEEN
+from fenlei.table.cells import Kind, to_name, to_number
+from fenlei.table.schema import Schema
+from fenlei.table.series import as_numbers
+from fenlei.table.sources import Source, SparseSource
+from fenlei.table.typed import Table, read_only
+
+_FEW_ROWS = 4  # up to here, reading cell by cell beats the overhead of a frame's columns
+
+
+def encode(schema: Schema, source: Source, model_name: str = "the model") -> Table:
+    """Columns are matched by name where both sides have names, and otherwise by position."""
+    reader = _Reader(schema, source, _locate(schema, source, model_name))
+    table = Table(schema, reader.dense(), reader.sparse(), reader.unseen)
+    if (at := _first_infinity(table.dense.reshape(-1))) >= 0:
+        raise _infinity_error(schema, schema.dense_columns[at % table.dense_count])
+    if table.sparse is not None and (at := _first_infinity(read_only(table.sparse.data))) >= 0:
+        raise _infinity_error(schema, schema.sparse_columns[table.sparse.indices[at]])
+    return table
+
+
+def _infinity_error(schema: Schema, column: int) -> ValueError:
+    return ValueError(f"column {schema.name(column)!r} contains infinity")
+
+
+@kernel
+def _first_infinity(values: np.ndarray) -> int:
+    found = False
+    for at in range(len(values)):  # no early exit, so that it vectorises
+        found |= abs(values[at]) == np.inf
+    for at in range(len(values) if found else 0):
+        if abs(values[at]) == np.inf:
+            return at
+    return -1
+
+
+def _locate(schema: Schema, source: Source, model_name: str) -> np.ndarray | None:
+    """Where each of the schema's columns is in the source; None if each is in its own place."""
+    if schema.names is None or source.names is None:
+        if source.width != schema.width:
+            raise ValueError(
+                f"X has {source.width} features, but {model_name} is expecting {schema.width} features as input"
+            )
+        return None
+    if schema.names == source.names:
+        return None
+    places = {name: place for place, name in enumerate(source.names)}
+    located = np.array([places.get(name, -1) for name in schema.names])
+    if absent := [schema.name(column) for column in np.flatnonzero((located < 0) & (schema.kinds != Kind.IGNORED))]:
+        listed = ", ".join(map(repr, absent[:10])) + (f" and {len(absent) - 10} more" if len(absent) > 10 else "")
+        near = difflib.get_close_matches(absent[0], set(source.names) - set(schema.names), 1)
+        raise ValueError(
+            f"the table lacks the column{'s' * (len(absent) > 1)} {listed}, which {model_name} was trained on"
+            + (f" (it has {near[0]!r})" if near else "")
+        )
+    return located
+
+
+class _Reader:
+    def __init__(self, schema: Schema, source: Source, places: np.ndarray | None) -> None:
+        self.schema, self.source, self._places = schema, source, places
+        self.unseen: dict[str, int] = collections.Counter()
+
+    def places(self, columns: np.ndarray) -> np.ndarray:
+        return columns if self._places is None else self._places[columns]
+
+    def dense(self) -> np.ndarray:
+        schema, source = self.schema, self.source
+        if schema.is_plain and source.is_plain_array:
+            return source.data
+        columns = schema.dense_columns
+        places, kinds = self.places(columns), schema.kinds[columns]
+        if source.row_count <= _FEW_ROWS and len(columns) and not isinstance(source, SparseSource):
+            return self._cell_by_cell(columns.tolist(), places.tolist(), kinds.tolist())
+        declared = source.declared_kinds[places]
+        plain = (kinds <= Kind.BOOLEAN) & ((declared == Kind.NUMBER) | (declared == Kind.BOOLEAN))
+        block: Any = source.numbers(places[plain]) if plain.any() else None
+        if scipy.sparse.issparse(block):
+            block = block.toarray()
+        if block is not None and plain.all():
+            return block
+        # Filled a feature at a time and then transposed, which is faster than writing down the columns.
+        by_feature = np.empty((len(columns), source.row_count))
+        if block is not None:
+            by_feature[plain] = block.T
+        for feature in range(len(columns)) if block is None else np.flatnonzero(~plain).tolist():
+            by_feature[feature] = self._column(int(columns[feature]), int(places[feature]))
+        return by_feature.T
+
+    def _cell_by_cell(self, columns: list[int], places: list[int], kinds: list[int]) -> np.ndarray:
+        rows = []
+        for row in self.source.rows(_FEW_ROWS):
+            values = [self._cell(row[place], *rest) for place, *rest in zip(places, columns, kinds, strict=True)]
+            for feature in np.flatnonzero(self.schema.level_counts).tolist() if UNSEEN in values else ():
+                if values[feature] == UNSEEN:
+                    values[feature] = math.nan
+                    self.unseen[self.schema.name(columns[feature])] += 1
+            rows.append(values)
+        return np.array(rows)
+
+    def _cell(self, cell: object, column: int, kind: int) -> float:
+        if kind == Kind.CATEGORY:
+            return self.schema.categories[column].code(cell)
+        try:
+            return to_number(cell, kind)
+        except ValueError, OverflowError:
+            if kind == Kind.EMPTY:
+                return math.nan
+            wanted = Kind(kind).name.lower()
+            raise ValueError(f"column {self.schema.name(column)!r} holds {cell!r}, which is not a {wanted}") from None
+
+    def _column(self, column: int, place: int) -> np.ndarray:
+        kind, declared = self.schema.kind(column), self.source.declared_kinds[place]
+        if declared == kind != Kind.CATEGORY or (kind <= Kind.BOOLEAN and 0 <= declared <= Kind.BOOLEAN):
+            return as_numbers(self.source.column(place))
+        codes, distinct = self.source.factorized(place)
+        meanings = np.array([self._cell(cell, column, kind) for cell in distinct] + [math.nan])
+        if kind == Kind.CATEGORY and (unseen := meanings == UNSEEN).any():
+            self.unseen[self.schema.name(column)] = int(unseen[codes].sum())
+            meanings[unseen] = math.nan
+        return meanings[codes]
+
+    def sparse(self) -> scipy.sparse.csr_array | None:
+        schema, source = self.schema, self.source
+        if not len(schema.sparse_columns):
+            return None
+        if schema.is_sparse:
+            block = source.numbers(self.places(schema.sparse_columns))
+            if block is None:
+                raise ValueError("the model was trained on a sparse matrix, so X must hold numbers")
+            return block if scipy.sparse.issparse(block) else scipy.sparse.csr_array(block)
+        texts = np.array(sorted(schema.vocabularies))
+        blocks = []
+        for column, place in zip(texts.tolist(), self.places(texts).tolist(), strict=True):
+            codes, distinct = source.factorized(place)
+            blocks.append(schema.vocabularies[column].count([*map(to_name, distinct), ""])[codes])
+        return scipy.sparse.hstack(blocks, format="csr")

@@ -1,0 +1,229 @@
+"""The matrix view, for distances, linear models and networks: all numbers, none missing.
+
+Its dense block holds the number features, a 0/1 mark for each that had missing cells in training, and the levels of
+the small categories. Its sparse block holds the levels of the large categories, then the table's sparse features.
+A missing number becomes the training mean, and a missing or unseen category is zero in all its levels.
+"""
+
+import dataclasses
+import functools
+
+import numpy as np
+import scipy.sparse
+
+from fenlei.compute.jit import kernel
+from fenlei.compute.threads import parallel_blocks
+from fenlei.records import Record, require, require_array, require_indices
+from fenlei.table.schema import Schema
+from fenlei.table.typed import Table, read_only
+
+_BLOCK_CELLS = 1 << 18
+
+
+@dataclasses.dataclass(eq=False)
+class Matrix:
+    dense: np.ndarray  # [rows, dense width], C-ordered
+    sparse: scipy.sparse.csr_array | None
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    def merged(self) -> np.ndarray | scipy.sparse.csr_array:
+        """Both blocks side by side: an array if there is no sparse block."""
+        if self.sparse is None:
+            return self.dense
+        if not self.dense.shape[1]:
+            return self.sparse
+        return scipy.sparse.hstack([scipy.sparse.csr_array(self.dense), self.sparse], format="csr")
+
+
+@kernel
+def _sum_powers(dense: np.ndarray, weights: np.ndarray, origins: np.ndarray, sums: np.ndarray) -> None:
+    """sums[k, f] += Σ w (x − origin)ᵏ for k = 0, 1, 2 over the cells that are there; sums[3, f] counts the others."""
+    for row in range(len(dense)):
+        for feature in range(dense.shape[1]):
+            missing = np.isnan(dense[row, feature])
+            weight = 0.0 if missing else weights[row]
+            deviation = 0.0 if missing else dense[row, feature] - origins[feature]
+            sums[0, feature] += weight
+            sums[1, feature] += weight * deviation
+            sums[2, feature] += weight * deviation * deviation
+            sums[3, feature] += missing
+
+
+def moments(dense: np.ndarray, weights: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each feature's weighted mean and standard deviation, and whether it has missing cells."""
+    # Measured from one of the feature's own values, an offset costs no precision and a constant has no spread at all.
+    origins = dense[0].astype(np.float64)
+    for feature in np.flatnonzero(np.isnan(origins)):
+        origins[feature] = np.nan_to_num(np.fmin.reduce(dense[:, feature]))
+    weights = read_only(weights)
+
+    def block(start: int, stop: int) -> np.ndarray:
+        sums = np.zeros((4, dense.shape[1]))
+        _sum_powers(dense[start:stop], weights[start:stop], origins, sums)
+        return sums
+
+    rows = max(256, _BLOCK_CELLS // max(dense.shape[1], 1))
+    weight, first, second, missing = np.sum(parallel_blocks(block, len(dense), rows, threads), axis=0)
+    weight[weight == 0] = 1
+    shift = first / weight
+    return origins + shift, np.sqrt(np.maximum(second / weight - shift * shift, 0)), missing > 0
+
+
+@kernel
+def _fill_dense(
+    dense: np.ndarray,
+    numbers: np.ndarray,
+    means: np.ndarray,
+    centers: np.ndarray,
+    inverse_scales: np.ndarray,
+    marked: np.ndarray,
+    small: np.ndarray,
+    level_counts: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for row in range(len(dense)):
+        if len(numbers) == dense.shape[1]:  # the same as below, in a form that vectorises
+            for at in range(len(numbers)):
+                cell = dense[row, at]
+                out[row, at] = ((means[at] if np.isnan(cell) else cell) - centers[at]) * inverse_scales[at]
+        else:
+            for at in range(len(numbers)):
+                cell = dense[row, numbers[at]]
+                out[row, at] = ((means[at] if np.isnan(cell) else cell) - centers[at]) * inverse_scales[at]
+        at = len(numbers)
+        for feature in marked:
+            out[row, at] = np.isnan(dense[row, feature])
+            at += 1
+        for feature in small:
+            for level in range(level_counts[feature]):
+                out[row, at + level] = dense[row, feature] == level
+            at += level_counts[feature]
+
+
+class MatrixRecipe(Record):
+    """How to make the matrix view: a number x becomes (x − center) / scale. `centers` and `scales` follow `numbers`."""
+
+    schema: Schema
+    means: np.ndarray
+    centers: np.ndarray
+    scales: np.ndarray
+    marked: np.ndarray  # the features that get a mark for being missing
+    most_dense_levels: int
+    term_weights: np.ndarray | None  # text's inverse document frequencies; None leaves the counts as they are
+
+    @classmethod
+    def learn(
+        cls,
+        table: Table,
+        weights: np.ndarray,
+        *,
+        standardize: bool,
+        center: bool = False,
+        most_dense_levels: int = 64,
+        threads: int = 1,
+    ) -> MatrixRecipe:
+        """`center` removes the means even without `standardize`, for a model that a shift does not affect."""
+        is_number = table.schema.level_counts == 0
+        means, deviations, has_missing = moments(table.dense, weights, threads)
+        means, deviations = means[is_number], deviations[is_number]
+        term_weights = None
+        if table.schema.vocabularies and table.sparse is not None:
+            terms = table.sparse
+            holding = np.bincount(terms.indices, np.repeat(weights, np.diff(terms.indptr)), terms.shape[1])
+            term_weights = np.log(weights.sum() / np.where(holding > 0, holding, weights.sum())) + (holding > 0)
+        return cls(
+            table.schema,
+            means,
+            means if standardize or center else np.zeros_like(means),
+            np.where(standardize & (deviations > 0), deviations, 1.0),
+            np.flatnonzero(has_missing),
+            most_dense_levels,
+            term_weights,
+        )
+
+    @functools.cached_property
+    def numbers(self) -> np.ndarray:
+        return np.flatnonzero(self.schema.level_counts == 0)
+
+    @functools.cached_property
+    def small_categories(self) -> np.ndarray:
+        return np.flatnonzero((self.schema.level_counts > 0) & (self.schema.level_counts <= self.most_dense_levels))
+
+    @functools.cached_property
+    def large_categories(self) -> np.ndarray:
+        return np.flatnonzero(self.schema.level_counts > self.most_dense_levels)
+
+    @functools.cached_property
+    def dense_width(self) -> int:
+        return len(self.numbers) + len(self.marked) + int(self.schema.level_counts[self.small_categories].sum())
+
+    @functools.cached_property
+    def features(self) -> np.ndarray:
+        """The table's feature behind each column of the matrix."""
+        counts = self.schema.level_counts
+        categories = np.concatenate([self.small_categories, self.large_categories])
+        sparse = np.arange(len(counts), len(self.schema.feature_columns))
+        return np.concatenate([self.numbers, self.marked, np.repeat(categories, counts[categories]), sparse])
+
+    @property
+    def width(self) -> int:
+        return len(self.features)
+
+    def column_names(self) -> list[str]:
+        name = self.schema.feature_name
+        categories = [*self.small_categories, *self.large_categories]
+        return [
+            *map(name, self.numbers),
+            *(f"{name(feature)} is missing" for feature in self.marked),
+            *(f"{name(feature)} = {level}" for feature in categories for level in self.schema.levels(feature)),
+            *map(name, range(len(self.schema.dense_columns), len(self.schema.feature_columns))),
+        ]
+
+    @functools.cached_property
+    def _dense_steps(self) -> tuple[np.ndarray, ...]:
+        steps = self.numbers, self.means, self.centers, 1 / self.scales, self.marked, self.small_categories
+        return tuple(map(read_only, (*steps, self.schema.level_counts)))
+
+    def apply(self, table: Table, dtype: type[np.floating], threads: int = 1) -> Matrix:
+        dense = np.empty((len(table), self.dense_width), dtype)
+        parallel_blocks(
+            lambda start, stop: _fill_dense(table.dense[start:stop], *self._dense_steps, dense[start:stop]),
+            len(table),
+            _BLOCK_CELLS // max(self.dense_width, 1) + 1,
+            threads,
+        )
+        blocks = [self._one_hot(table, feature, dtype) for feature in self.large_categories]
+        if table.sparse is not None:
+            blocks.append(self._weighted_terms(table.sparse).astype(dtype, copy=False))
+        return Matrix(dense, scipy.sparse.hstack(blocks, format="csr") if len(blocks) > 1 else next(iter(blocks), None))
+
+    def _one_hot(self, table: Table, feature: int, dtype: type[np.floating]) -> scipy.sparse.csr_array:
+        codes = table.dense[:, feature]
+        known = ~np.isnan(codes)
+        parts = np.ones(known.sum(), dtype), codes[known].astype(np.int32), np.concatenate([[0], np.cumsum(known)])
+        return scipy.sparse.csr_array(parts, shape=(len(table), self.schema.level_counts[feature]))
+
+    def _weighted_terms(self, sparse: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
+        """Text as (1 + ln count) · idf, each cell of text at unit length. Elsewhere a missing entry becomes zero."""
+        if self.term_weights is None:
+            values = np.nan_to_num(sparse.data) if np.isnan(sparse.data).any() else sparse.data
+        else:
+            values = (1 + np.log(sparse.data)) * self.term_weights[sparse.indices]
+            texts = np.searchsorted(sorted(self.schema.vocabularies), self.schema.sparse_columns[sparse.indices])
+            cells = (
+                np.repeat(np.arange(sparse.shape[0]), np.diff(sparse.indptr)) * len(self.schema.vocabularies) + texts
+            )
+            lengths = np.sqrt(np.bincount(cells, values * values))
+            values /= np.where(lengths > 0, lengths, 1)[cells]
+        return scipy.sparse.csr_array((values, sparse.indices, sparse.indptr), shape=sparse.shape)
+
+    def validate(self) -> None:
+        require(isinstance(self.schema, Schema) and self.most_dense_levels >= 0, "matrix recipe")
+        for array in (self.means, self.centers, self.scales):
+            require_array(array, np.float64, (len(self.numbers),), "matrix recipe")
+        require_array(self.marked, np.int64, (None,), "matrix recipe")
+        require_indices(self.marked, len(self.schema.dense_columns), "matrix recipe")
+        if self.term_weights is not None:
+            require_array(self.term_weights, np.float64, (len(self.schema.sparse_columns),), "term weights")

@@ -1,0 +1,88 @@
+"""One column of NumPy, pandas or Polars, read the same way."""
+
+import sys
+from typing import Any
+
+import numpy as np
+lazy import polars as pl
+
+from fenlei.table.cells import Kind, as_seconds, is_missing
+
+type Series = Any
+
+_NUMPY_KINDS = {"b": Kind.BOOLEAN, "M": Kind.DATE} | dict.fromkeys("iufm", Kind.NUMBER)
+
+
+def is_from(library: str, class_name: str, value: object) -> bool:
+    """`isinstance`, without importing a library that the program does not use."""
+    return library in sys.modules and isinstance(value, getattr(sys.modules[library], class_name, ()))
+
+
+def as_series(values: Any) -> Series:
+    """A pandas or Polars series as it is, Arrow data through Polars, and anything else as an array."""
+    if isinstance(values, np.ndarray):
+        return np.array(values.tolist(), object) if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+    if is_from("pandas", "Series", values) or is_from("polars", "Series", values):
+        return values
+    if is_from("pyarrow", "Array", values) or is_from("pyarrow", "ChunkedArray", values):
+        return pl.Series(values)
+    array = np.asarray(values)
+    # NumPy would turn the 1 of [1, "a"] into "1".
+    if array.dtype.kind == "U" and isinstance(values, list | tuple):
+        cells = np.array(values, dtype=object)
+        return array if all(isinstance(cell, str) for cell in cells.flat) else cells
+    return array
+
+
+def declared_kind(dtype: Any) -> Kind | None:
+    """The kind that a dtype settles. For strings and objects, only the cells can tell."""
+    if is_from("polars", "DataType", dtype):
+        if dtype in (pl.Categorical, pl.Enum):
+            return Kind.CATEGORY
+        if dtype in (pl.Date, pl.Datetime):
+            return Kind.DATE
+        if dtype == pl.Boolean:
+            return Kind.BOOLEAN
+        return Kind.NUMBER if dtype.is_numeric() or dtype == pl.Duration else None
+    if dtype.kind == "c":
+        raise ValueError("Complex data not supported")
+    return Kind.CATEGORY if dtype.name == "category" else _NUMPY_KINDS.get(dtype.kind)
+
+
+def as_numbers(series: Series) -> np.ndarray:
+    """A series whose dtype is a number, boolean or date, as float64 with NaN for missing."""
+    if is_from("polars", "Series", series):
+        series = series.to_numpy() if series.dtype.is_temporal() else series.cast(pl.Float64).to_numpy()
+    elif not isinstance(series, np.ndarray):
+        if series.dtype.kind not in "Mm":
+            return series.to_numpy(np.float64, na_value=np.nan)
+        series = series.to_numpy(f"{series.dtype.kind}8[us]", na_value=np.dtype(series.dtype.kind).type("NaT", "us"))
+    return as_seconds(series) if series.dtype.kind in "Mm" else series.astype(np.float64, copy=False)
+
+
+def factorize(series: Series) -> tuple[np.ndarray, list[Any]]:
+    """Each row's position among the distinct cells, or −1 if it is missing; and those cells, in no fixed order."""
+    codes, distinct = _factorize(series)
+    missing = np.array([*map(is_missing, distinct), True])
+    if missing[:-1].any():
+        codes = np.where(missing, -1, np.cumsum(~missing) - 1)[codes]
+        distinct = [cell for cell, absent in zip(distinct, missing, strict=False) if not absent]
+    return codes, distinct
+
+
+def _factorize(series: Series) -> tuple[np.ndarray, list[Any]]:
+    if is_from("pandas", "Series", series):
+        codes, distinct = series.factorize()
+        return codes, distinct.tolist()
+    if is_from("polars", "Series", series) and series.dtype in (pl.String, pl.Categorical, pl.Enum):
+        distinct = series.unique().drop_nulls().cast(pl.String)
+        codes = series.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1)
+        return codes.to_numpy(), distinct.to_list()
+    if is_from("polars", "Series", series) and series.dtype.is_numeric() and not series.null_count():
+        series = series.to_numpy()
+    if isinstance(series, np.ndarray) and series.dtype.kind in "biufMm":
+        values = np.unique(series)
+        return np.searchsorted(values, series), list(values) if series.dtype.kind in "fMm" else values.tolist()
+    positions: dict[Any, int] = {}
+    cells = series.tolist() if isinstance(series, np.ndarray) else series.to_list()
+    return np.array([positions.setdefault(cell, len(positions)) for cell in cells], np.intp), list(positions)

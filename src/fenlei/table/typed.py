@@ -1,0 +1,68 @@
+"""The typed view: a table as numbers and category codes. The other views are made from it."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from fenlei.table.schema import Schema
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A C-ordered view that cannot be written, so that a kernel compiles once and cannot change a user's data."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def csr_parts(matrix: scipy.sparse.csr_array, dtype: type[np.floating]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(int64 row bounds, int32 columns, values): the one layout in which kernels take a sparse matrix."""
+    parts = (matrix.indptr, np.int64), (matrix.indices, np.int32), (matrix.data, dtype)
+    bounds, columns, values = (read_only(part.astype(wanted, copy=False)) for part, wanted in parts)
+    return bounds, columns, values
+
+
+@dataclasses.dataclass(eq=False)
+class Table:
+    """Features 0 … dense_count − 1 are `dense`, and the rest `sparse`. NaN is missing, and nothing is infinite."""
+
+    schema: Schema
+    dense: np.ndarray  # float32 or float64 [rows, dense features], read-only; a category is its level's position
+    sparse: scipy.sparse.csr_array | None  # [rows, sparse features] with sorted indices; None if there are none
+    unseen: dict[str, int] = dataclasses.field(default_factory=dict)  # by column, cells with a category new to us
+
+    def __post_init__(self) -> None:
+        self.dense = read_only(self.dense)
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    @property
+    def dense_count(self) -> int:
+        return self.dense.shape[1]
+
+    @property
+    def feature_count(self) -> int:
+        return len(self.schema.feature_columns)
+
+    @functools.cached_property
+    def sparse_parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`csr_parts` of the sparse features, in float64. Without any, the bounds are empty too."""
+        return _NO_SPARSE_PARTS if self.sparse is None else csr_parts(self.sparse, np.float64)
+
+    def take(self, rows: np.ndarray | slice) -> Table:
+        dense = self.dense[rows] if isinstance(rows, slice) else self.dense.take(rows, axis=0)
+        return Table(self.schema, dense, None if self.sparse is None else self.sparse[rows])
+
+    def narrowed(self, schema: Schema) -> Table:
+        """The same rows under a schema made by `Schema.keeping`."""
+        dense = self.dense[:, np.isin(self.schema.dense_columns, schema.dense_columns)]
+        if self.sparse is None or not len(schema.sparse_columns):
+            return Table(schema, dense, None)
+        kept = np.flatnonzero(np.isin(self.schema.sparse_columns, schema.sparse_columns))
+        return Table(schema, dense, self.sparse[:, kept])
+
+
+_NO_SPARSE_PARTS: Any = tuple(read_only(np.empty(0, dtype)) for dtype in (np.int64, np.int32, np.float64))

@@ -1,0 +1,1 @@
+"""The `fenlei` command. It shows result objects and computes nothing."""

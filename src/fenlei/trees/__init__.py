@@ -1,0 +1,1 @@
+"""The tree layout, its predictor, and the single-tree learners."""

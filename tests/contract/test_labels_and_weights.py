@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import is_classifier
+
+from contract.estimators import each, every_classifier, make, mixed, numbers, output, target_for, terms_of
+
+LABELS = [[-1, 1], [3, 7], ["1", "2"], [False, True], ["None", "Some"], ["否", "是"], [0.5, 1.5]]
+
+
+@every_classifier
+def test_labels_come_back_as_given(kind):
+    X, y = numbers(classes=2)
+    reference = make(kind, class_weight={1: 3.0}).fit(X, y)
+    for labels in map(np.array, LABELS):
+        model = make(kind, class_weight={labels[1].item(): 3.0}).fit(X, labels[y])
+        assert model.predict(X).dtype == labels.dtype
+        assert_array_equal(model.predict(X), labels[reference.predict(X)])
+        assert_array_equal(output(model, X), output(reference, X))
+
+
+@each(lambda kind: hasattr(make(kind), "predict_proba"))
+def test_predict_is_the_likeliest_class(kind):
+    X, y = mixed()
+    model = make(kind).fit(X, y)
+    probabilities = model.predict_proba(X)
+    assert probabilities.min() >= 0
+    assert_allclose(probabilities.sum(axis=1), 1, atol=1e-9)
+    assert_array_equal(model.predict(X), probabilities.argmax(axis=1))
+
+
+@every_classifier
+@pytest.mark.parametrize("classes", [2, 3, 4])
+def test_a_class_of_zero_weight_keeps_its_place(kind, classes):
+    X, y = numbers(classes=classes)
+    for model in (make(kind).fit(X, y, sample_weight=y != 0), make(kind, class_weight={0: 0}).fit(X, y)):
+        assert model.classes_.tolist() == list(range(classes))
+        assert 0 not in model.predict(X)
+        assert model.score(X[y != 0], y[y != 0]) > 0.6
+        if hasattr(model, "predict_proba"):
+            assert not model.predict_proba(X)[:, 0].any()
+
+
+@every_classifier
+def test_classes_of_one_or_two_rows(kind):
+    X, y = numbers(classes=2)
+    y = y * 3
+    y[:3] = 1, 2, 2
+    model = make(kind).fit(X, y)
+    assert model.classes_.tolist() == [0, 1, 2, 3]
+    assert output(model, X).shape == (len(X), 4)
+    assert model.score(X, y) > 0.7
+
+
+@each(lambda kind: not terms_of(kind).weights_differ_from_repeats)
+def test_whole_weights_equal_repeated_rows(kind):
+    X, y = mixed()
+    y, counts = target_for(kind, y), np.random.default_rng(1).integers(0, 4, len(X))
+    rows = np.repeat(np.arange(len(X)), counts)
+    for options in [{}, {"class_weight": "balanced"}] if is_classifier(make(kind)) else [{}]:
+        weighted = make(kind, **options).fit(X, y, sample_weight=counts)
+        repeated = make(kind, **options).fit(X.iloc[rows], y[rows])
+        assert_allclose(output(weighted, X), output(repeated, X), atol=1e-5)

@@ -1,0 +1,104 @@
+"""float32 matrix products inside kernels, on matrices that stay in the layout a product wants.
+
+BLAS repacks both operands on every call, which a product of a few microseconds cannot repay. Here a matrix is stored in
+*panels* of PANEL columns: element (row, column) is at (column // PANEL) · stride + row · PANEL + column % PANEL of a
+flat array. Each element of a result is summed in one fixed order, so it does not depend on how rows are shared out.
+"""
+
+import numpy as np
+
+from fenlei.compute.jit import inline, kernel
+from fenlei.compute.vectors import FLOAT_LANES, fma, load, shuffle, store
+
+PANEL = 2 * FLOAT_LANES
+DEPTH = 4096 // PANEL  # this many rows of a panel fill half of the first-level cache
+
+
+@inline
+def panel_count(columns: int) -> int:
+    return (columns + PANEL - 1) // PANEL
+
+
+@inline
+def _add_tile(
+    height: int, a: np.ndarray, down: int, along: int, run: int, jump: int, b: np.ndarray, depth: int, c: np.ndarray
+) -> None:
+    """c[i] += Σₖ a[i · down + (k // run) · jump + (k % run) · along] · b[k], for i < height: a constant 1, 4 or 6."""
+    c0 = c1 = c2 = c3 = c4 = c5 = load(c, 0, PANEL)
+    if height > 1:
+        c1, c2, c3 = load(c, PANEL, PANEL), load(c, 2 * PANEL, PANEL), load(c, 3 * PANEL, PANEL)
+    if height > 4:
+        c4, c5 = load(c, 4 * PANEL, PANEL), load(c, 5 * PANEL, PANEL)
+    first = origin = 0
+    while first < depth:
+        for k in range(min(run, depth - first)):
+            row, at = load(b, (first + k) * PANEL, PANEL), origin + k * along
+            c0 = fma(row, a[np.uint64(at)], c0)
+            if height > 1:
+                c1 = fma(row, a[np.uint64(at + down)], c1)
+                c2 = fma(row, a[np.uint64(at + 2 * down)], c2)
+                c3 = fma(row, a[np.uint64(at + 3 * down)], c3)
+            if height > 4:
+                c4 = fma(row, a[np.uint64(at + 4 * down)], c4)
+                c5 = fma(row, a[np.uint64(at + 5 * down)], c5)
+        first += run
+        origin += jump
+    store(c, 0, c0)
+    if height > 1:
+        store(c, PANEL, c1)
+        store(c, 2 * PANEL, c2)
+        store(c, 3 * PANEL, c3)
+    if height > 4:
+        store(c, 4 * PANEL, c4)
+        store(c, 5 * PANEL, c5)
+
+
+@inline
+def _add_tiles(
+    rows: int, a: np.ndarray, down: int, along: int, run: int, jump: int, b: np.ndarray, depth: int, c: np.ndarray
+) -> None:
+    row = 0
+    while row < rows:
+        left, a_rows, c_rows = rows - row, a[row * down :], c[row * PANEL :]
+        if left >= 6 and left != 8:
+            _add_tile(6, a_rows, down, along, run, jump, b, depth, c_rows)
+            row += 6
+        elif left >= 4:
+            _add_tile(4, a_rows, down, along, run, jump, b, depth, c_rows)
+            row += 4
+        else:
+            _add_tile(1, a_rows, down, along, run, jump, b, depth, c_rows)
+            row += 1
+
+
+@kernel
+def add_product(a: np.ndarray, stride: int, b: np.ndarray, c: np.ndarray, rows: int, depth: int) -> None:
+    """c += a · b, where a is [rows, depth] and b and c are one panel each. Fastest with depth up to DEPTH."""
+    _add_tiles(rows, a, PANEL, 1, PANEL, stride, b, depth, c)
+
+
+@kernel
+def add_transposed_product(a: np.ndarray, stride: int, b: np.ndarray, c: np.ndarray, rows: int, depth: int) -> None:
+    """c += aᵀ · b, where a is [depth, rows] and b and c are one panel each."""
+    for first in range(0, depth, DEPTH):
+        run = min(DEPTH, depth - first)
+        for panel in range(panel_count(rows)):
+            a_panel, c_rows = a[panel * stride + first * PANEL :], c[panel * PANEL * PANEL :]
+            _add_tiles(min(PANEL, rows - panel * PANEL), a_panel, 1, PANEL, run, 0, b[first * PANEL :], run, c_rows)
+
+
+@kernel
+def transpose(a: np.ndarray, stride: int, panels: int, out: np.ndarray) -> None:
+    """The first PANEL rows of `panels` panels, transposed into one panel."""
+    for panel in range(panels):
+        for row in range(0, PANEL, 4):
+            for column in range(0, PANEL, 4):
+                at, to = panel * stride + row * PANEL + column, (panel * PANEL + column) * PANEL + row
+                r0, r1 = load(a, at, 4), load(a, at + PANEL, 4)
+                r2, r3 = load(a, at + 2 * PANEL, 4), load(a, at + 3 * PANEL, 4)
+                low01, high01 = shuffle(r0, r1, (0, 4, 1, 5)), shuffle(r0, r1, (2, 6, 3, 7))
+                low23, high23 = shuffle(r2, r3, (0, 4, 1, 5)), shuffle(r2, r3, (2, 6, 3, 7))
+                store(out, to, shuffle(low01, low23, (0, 1, 4, 5)))
+                store(out, to + PANEL, shuffle(low01, low23, (2, 3, 6, 7)))
+                store(out, to + 2 * PANEL, shuffle(high01, high23, (0, 1, 4, 5)))
+                store(out, to + 3 * PANEL, shuffle(high01, high23, (2, 3, 6, 7)))

@@ -27,6 +27,7 @@ class Sample:
     repeats: np.ndarray  # float64: how many rows each stands for. Whole-number sample weights, and otherwise ones
     rows: np.ndarray  # int64: each row's number in the user's table
     classes: np.ndarray | None
+    validation: Sample | None = None  # the user's own rows for early stopping
     _views: _Views = dataclasses.field(default_factory=_Views)
 
     @classmethod
@@ -47,7 +48,7 @@ class Sample:
 
     def take(self, positions: np.ndarray) -> Sample:
         y, weights, repeats, rows = (part[positions] for part in (self.y, self.weights, self.repeats, self.rows))
-        return Sample(self.table.take(positions), y, weights, repeats, rows, self.classes)
+        return Sample(self.table.take(positions), y, weights, repeats, rows, self.classes, self.validation)
 
     def reweighted(self, weights: np.ndarray) -> Sample:
         """Other weights on the same rows, which keep their views unless a weight of zero drops one."""

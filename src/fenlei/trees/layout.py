@@ -17,7 +17,8 @@ class Trees(Record):
 
     A node's children are consecutive, and come after it. A number goes to the first child if it is at most the
     threshold, and otherwise to the second. A category node lists routes, sorted by level; a level without one goes
-    where a missing value goes. The routes of all nodes follow each other in node order.
+    where a missing value goes, except that it stops at a node where a missing value spreads.
+    The routes of all nodes follow each other in node order.
     """
 
     bounds: np.ndarray  # int64[trees + 1]

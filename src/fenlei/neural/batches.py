@@ -12,7 +12,7 @@ from fenlei.compute.product import PANEL
 from fenlei.neural.backward import backward, log_loss
 from fenlei.neural.forward import Inputs, forward
 from fenlei.neural.layout import OUTPUTS, WRITES
-from fenlei.neural.optimiser import State, update_dense, update_sparse
+from fenlei.neural.optimiser import State, update_dense, update_gains, update_sparse
 
 RATE, KEEP, DROPOUT = range(3)  # the columns of a schedule, which has a row for each batch
 _ROWS_AT_ONCE = 256  # their values stay in the second-level cache
@@ -33,13 +33,14 @@ def train_batches(
     alpha: float,
     factors: np.ndarray,
     seed: int,
-    shared: tuple[np.ndarray, np.ndarray, np.ndarray],
+    shared: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     stride: int,
+    gains: State,
     own: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
     """`epoch` holds the rows in order, with their labels, weights and losses; batch b is edges[b] … edges[b + 1]."""
     order, labels, row_weights, losses = epoch
-    values, slopes, deltas = shared
+    values, slopes, deltas, pulls = shared
     transposed, gradients, counting, moving, marks = own
     team, logits = len(barrier) - 1, layers[-1, WRITES] * stride
     for batch in range(len(schedule)):
@@ -49,7 +50,18 @@ def train_batches(
             stop, at = min(start + _ROWS_AT_ONCE, end), (start - first) * PANEL
             rows = order[start:stop]
             forward(
-                layers, activation, state[0], inputs, rows, values[at:], slopes[at:], stride, now[DROPOUT], seed, start
+                layers,
+                activation,
+                state[0],
+                gains[0],
+                inputs,
+                rows,
+                values[at:],
+                slopes[at:],
+                stride,
+                now[DROPOUT],
+                seed,
+                start,
             )
             log_loss(
                 layers[-1, OUTPUTS],
@@ -65,11 +77,14 @@ def train_batches(
         if not meet(barrier, member):
             return
         rule = (*method, now[RATE], alpha / size, now[KEEP])
-        update_dense(layers, state, values, deltas, stride, size, rule, factors, gradients, counting, member, team)
+        update_dense(
+            layers, state, values, deltas, stride, size, rule, factors, gradients, counting, pulls, member, team
+        )
         if len(inputs[1]):
-            rows, factor = order[first : first + size], factors[0, 1]
+            rows, factor = order[first : first + size], factors[0]
             update_sparse(
                 layers[0], state, inputs[1:], rows, deltas, stride, rule, factor, gradients, moving, marks, member, team
             )
         if not meet(barrier, member):
             return
+        update_gains(gains, pulls, rule, gradients, counting)  # each member keeps its own copy

@@ -26,14 +26,13 @@ def add_knot_entries(
     knots: np.ndarray,
     knot_bounds: np.ndarray,
     first_column: int,
-    strength: float,
     sparse: tuple[np.ndarray, np.ndarray, np.ndarray],
     out: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
     """Copy the CSR parts `sparse` to `out`, adding to each row the knots on either side of each of its numbers.
 
     Number j has the rising knots knot_bounds[j] … knot_bounds[j + 1]: none, or at least two. Knot k is sparse column
-    first_column + k. The two share `strength` by how near they are.
+    first_column + k. The two entries add up to 1, the nearer knot's being the larger.
     """
     bounds, columns, entries = out
     count = bounds[0] = 0
@@ -51,8 +50,8 @@ def add_knot_entries(
                 low += gaps // 2 * (knots[np.uint64(low + gaps // 2)] <= x)
                 gaps -= gaps // 2
             share = min(max((x - knots[low]) / (knots[low + 1] - knots[low]), 0.0), 1.0)
-            columns[count], entries[count] = first_column + low, strength * (1 - share)
+            columns[count], entries[count] = first_column + low, 1 - share
             count += share < 1
-            columns[count], entries[count] = first_column + low + 1, strength * share
+            columns[count], entries[count] = first_column + low + 1, share
             count += share > 0
         bounds[row + 1] = count

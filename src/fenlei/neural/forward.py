@@ -71,6 +71,7 @@ def forward(
     layers: np.ndarray,
     activation: int,
     weights: np.ndarray,
+    gains: np.ndarray,
     inputs: Inputs,
     rows: np.ndarray,
     values: np.ndarray,
@@ -82,9 +83,12 @@ def forward(
 ) -> None:
     """Fill `values` for `rows` of the inputs: a = f(a′ W + b) · mask / (1 − dropout), and logits in the last layer.
 
-    Unless `slopes` is empty it gets each ∂a/∂z, at the same places.
+    `gains` multiply the dense inputs, and `slopes` gets each ∂a/∂z at the place of its a. Either may be empty.
     """
     _gather(inputs[0], rows, values, stride)
+    for panel in range(len(gains) // PANEL):
+        for at in range(panel * stride, panel * stride + len(rows) * PANEL, PANEL):
+            store(values, at, load(values, at, PANEL) * load(gains, panel * PANEL, PANEL))
     multipliers = load(_LANE_MULTIPLIERS, 0, PANEL)
     threshold, boost = np.uint32(dropout * 2.0**32), splat(np.float32(1 / (1 - dropout)), PANEL)
     for index in range(len(layers)):
@@ -134,10 +138,10 @@ def predict(
     stride = (min(len(rows), _ROWS_AT_ONCE) | 1) * PANEL
     values = np.empty((last[WRITES] + panel_count(last[OUTPUTS])) * stride + PANEL, np.float32)
     values = values[-np.int64(values.ctypes.data // 4) % PANEL :]
-    inputs, zero = (dense, bounds, columns, entries), np.int64(0)
+    inputs, none, zero = (dense, bounds, columns, entries), values[:0], np.int64(0)
     for first in range(0, len(out), _ROWS_AT_ONCE):
         some = rows[first : first + _ROWS_AT_ONCE]
-        forward(layers, activation, weights, inputs, some, values, values[:0], stride, 0.0, zero, zero)
+        forward(layers, activation, weights, none, inputs, some, values, none, stride, 0.0, zero, zero)
         for row in range(len(some)):
             shares = out[first + row]
             shares[0], top, summed = 0.0, 0.0 if classes == 2 else -np.inf, 0.0

@@ -18,7 +18,6 @@ _MOST_DENSE_LEVELS = 8
 _MOST_EMBEDDED_NUMBERS = 64
 _MOST_KNOTS = 32
 _ROWS_PER_KNOT = 1000
-_KNOT_STRENGTH = 1.0
 _NO_SPARSE = read_only(np.empty(0, np.int64)), read_only(np.empty(0, np.int32)), read_only(np.empty(0, np.float32))
 
 
@@ -87,9 +86,7 @@ class TabularInputs(NetworkInputs):
             room = len(entries) + len(dense) * self._knot_entries
             out = np.empty(len(dense) + 1, np.int64), np.empty(room, np.int32), np.empty(room, np.float32)
             first = self.sparse_width - len(self.knots)
-            add_knot_entries(
-                dense, self.knots, self.knot_bounds, first, _KNOT_STRENGTH, (bounds, columns, entries), out
-            )
+            add_knot_entries(dense, self.knots, self.knot_bounds, first, (bounds, columns, entries), out)
             bounds, columns, entries = read_only(out[0]), read_only(out[1]), read_only(out[2])
         return dense, bounds, columns, entries
 

@@ -47,6 +47,13 @@ def pack(layers: np.ndarray, coefs: list[np.ndarray], intercepts: list[np.ndarra
     return weights
 
 
+def with_gains(layers: np.ndarray, weights: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """A copy of the weights with the dense inputs' gains, if there are any, multiplied into the first layer."""
+    weights, count = weights.copy(), min(len(gains), layers[0, INPUTS])
+    _panels(layers[0].tolist(), weights)[:, 1 : 1 + count] *= gains[:count, None]
+    return weights
+
+
 def unpack(layers: np.ndarray, weights: np.ndarray, sparse_width: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
     coefs, intercepts = [], []
     for index, layer in enumerate(layers.tolist()):

@@ -11,6 +11,8 @@ from fenlei.base.context import FitContext
 from fenlei.base.estimator import Classifier
 from fenlei.base.parameters import Between, Count, NonNegative, OpenShare, Positive, fitted
 from fenlei.base.sample import Sample
+from fenlei.neural.forward import Inputs
+from fenlei.neural.holdout import SOFTENINGS
 from fenlei.neural.inputs import NetworkInputs, TabularInputs
 from fenlei.neural.network import Network
 from fenlei.neural.settings import Settings
@@ -62,33 +64,56 @@ class MLPClassifier(Classifier):
     loss_curve_: list[float] = fitted()
     validation_losses_: list[float] = fitted()
 
-    def _start(self, sample: Sample, context: FitContext) -> tuple[Trainer, Settings]:
-        kind = TabularInputs if self.preset == "tabular" else NetworkInputs
-        encoder, inputs = kind.learn(sample, self.standardize, context.threads)
-        settings = Settings.of(self, len(sample), encoder.recipe.dense_width)
-        network = untrained(encoder, inputs, sample, settings, context.random())
-        self.loss_curve_, self.validation_losses_ = [], []
-        return Trainer(network, Progress(rate_factors(inputs, settings)), inputs, sample, settings, context), settings
-
     def _fit(self, sample: Sample, context: FitContext) -> None:
-        trainer, settings = self._start(sample, context)
+        inputs, settings = self._start(sample, context)
+        learns_gains = settings.is_tabular and settings.solver == "adam"
+        trainer = Trainer(self.network_, self.progress_, inputs, sample, settings, context, learns_gains)
         rows, held = np.arange(len(sample)), np.arange(0)
         if settings.early_stopping:
             rows, held = context.plan.holdout(sample, settings.validation_fraction, context.seed)
-        best = trainer.weights
+        best = None
         for epoch in range(settings.max_iter):
             self.loss_curve_.append(loss := trainer.run_epoch(rows, epoch))
             if len(held):
-                self.validation_losses_.append(loss := trainer.held_out_loss(held))
+                losses = trainer.held_out_losses(weights := trainer.weights(), held)
+                choice = losses.argmin() if settings.is_tabular else 0
+                self.validation_losses_.append(loss := float(losses[choice]))
                 if loss < trainer.schedule.best_loss:
-                    best = trainer.weights.copy()
+                    best = weights, SOFTENINGS[choice]
             if trainer.schedule.should_stop(epoch + 1, loss):
                 break
         else:
             message = f"the loss was still falling after max_iter={settings.max_iter} epochs"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        trainer.weights = best
-        self.network_, self.progress_ = trainer.network(), trainer.progress(with_moments=False)
+        self.network_ = trainer.network(*best) if best else trainer.network(trainer.weights())
+        self.progress_ = trainer.progress(with_moments=False)
+
+    def _start(self, sample: Sample, context: FitContext) -> tuple[Inputs, Settings]:
+        """Become an untrained network for this sample."""
+        kind = TabularInputs if self.preset == "tabular" else NetworkInputs
+        encoder, inputs = kind.learn(sample, self.standardize, context.threads)
+        settings = Settings.of(self, len(sample), encoder.recipe.dense_width)
+        self.network_ = untrained(encoder, inputs, sample, settings, context.random())
+        self.progress_ = Progress(rate_factors(inputs, settings))
+        self.loss_curve_, self.validation_losses_ = [], []
+        return inputs, settings
+
+    @property
+    def coefs_(self) -> list[np.ndarray]:
+        """Each layer's weights, [inputs, outputs]. The plain network's first layer is in the user's units."""
+        return [self.network_.first_layer()[0], *self.network_.coefs[1:]]
+
+    @property
+    def intercepts_(self) -> list[np.ndarray]:
+        return [self.network_.first_layer()[1], *self.network_.intercepts[1:]]
+
+    @property
+    def n_iter_(self) -> int:
+        return len(self.loss_curve_)
+
+    @property
+    def loss_(self) -> float:
+        return self.loss_curve_[-1]
 
     def _proba(self, table: Table, threads: int) -> np.ndarray:
         return self.network_.probabilities(table, threads)

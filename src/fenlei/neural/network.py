@@ -6,7 +6,7 @@ import numpy as np
 
 from fenlei.compute.threads import parallel_blocks
 from fenlei.neural.forward import ACTIVATIONS, predict
-from fenlei.neural.inputs import NetworkInputs
+from fenlei.neural.inputs import NetworkInputs, TabularInputs
 from fenlei.neural.layout import lay_out, pack
 from fenlei.records import Record, require, require_array
 from fenlei.table.typed import Table
@@ -33,6 +33,14 @@ class Network(Record):
     @functools.cached_property
     def _packed(self) -> tuple[np.ndarray, int, np.ndarray]:
         return self.layers, ACTIVATIONS.index(self.activation), pack(self.layers, self.coefs, self.intercepts)
+
+    def first_layer(self) -> tuple[np.ndarray, np.ndarray]:
+        """Its weights and biases in float64, with the standardising undone unless clipping stands in between."""
+        coef, intercept, recipe = self.coefs[0].astype(float), self.intercepts[0].astype(float), self.inputs.recipe
+        if not isinstance(self.inputs, TabularInputs):
+            coef[: len(recipe.scales)] /= recipe.scales[:, None]
+            intercept -= recipe.centers @ coef[: len(recipe.scales)]
+        return coef, intercept
 
     def probabilities(self, table: Table, threads: int) -> np.ndarray:
         out, packed = np.empty((len(table), self.class_count)), self._packed

@@ -6,11 +6,12 @@ import numpy as np
 
 from fenlei.compute.jit import inline, kernel
 from fenlei.compute.product import PANEL, add_transposed_product, panel_count
-from fenlei.compute.vectors import absolute, fma, load, maximum, splat, sqrt, store, where
+from fenlei.compute.vectors import absolute, fma, load, maximum, splat, sqrt, store, total, where
 from fenlei.neural.layout import INPUTS, OUTPUTS, READS, START, STRIDE, WRITES
 
 ADAM, MOMENTUM, NESTEROV = range(3)
 BLOCK = 128  # rows of a panel of weights whose gradients are made at once
+_GAIN_RATE = 32.0  # times the weights': an input that tells nothing is turned down before it is learned by heart
 
 # The weights and their first and second moments, in one layout
 type State = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -64,12 +65,14 @@ def update_dense(
     factors: np.ndarray,
     gradients: np.ndarray,
     counting: np.ndarray,
+    pulls: np.ndarray,
     member: int,
     team: int,
 ) -> None:
     """Step a member's share of the blocks of weights by aᵀ δ, and of the biases by Σ δ.
 
-    factors[layer] scales the rate of its biases and its weights. `counting` is 0, 1, 2 …; `gradients` is zeros.
+    factors[layer] scales the rate of its weights. `counting` is 0, 1, 2 …; `gradients` is zeros.
+    Unless it is empty, pulls[panel, i] gets Σ weight · gradient over dense input i's weights in that panel.
     """
     unpenalised = (*rule[:5], 0.0, 1.0)
     for index in range(len(layers)):
@@ -82,13 +85,27 @@ def update_dense(
             count = min(BLOCK, layer[INPUTS] - first)
             read = values[(layer[READS] + first // PANEL) * stride :]
             add_transposed_product(read, stride, delta, gradients, count, batch_size)
-            _step(state, start + (1 + first) * PANEL, gradients, counting[:count], rule, factors[index, 1])
+            for row in range(count if index == 0 and pulls.size else 0):
+                weight = load(state[0], start + (1 + first + row) * PANEL, PANEL)
+                pulls[panel, first + row] = total(weight * load(gradients, row * PANEL, PANEL))
+            _step(state, start + (1 + first) * PANEL, gradients, counting[:count], rule, factors[index])
             if first == 0:
                 summed = splat(np.float32(0), PANEL)
                 for row in range(batch_size):
                     summed += load(delta, row * PANEL, PANEL)
                 store(gradients, 0, summed)
-                _step(state, start, gradients, counting[:1], unpenalised, factors[index, 0])
+                _step(state, start, gradients, counting[:1], unpenalised, 1.0)
+
+
+@kernel
+def update_gains(gains: State, pulls: np.ndarray, rule: Rule, gradients: np.ndarray, counting: np.ndarray) -> None:
+    """A gain scales all of its input's weights, so its gradient is Σ weight · gradient / gain."""
+    for start in range(0, pulls.shape[1], PANEL):
+        summed, gain = splat(np.float32(0), PANEL), load(gains[0], start, PANEL)
+        for panel in range(len(pulls)):
+            summed += load(pulls[panel], start, PANEL)
+        store(gradients, 0, where(gain == 0.0, 0.0, summed / gain))
+        _step(gains, start, gradients, counting[:1], rule, _GAIN_RATE)
 
 
 @kernel

@@ -23,21 +23,22 @@ _PLAIN = {
 }
 
 
-def _tabular(rows: int, dense_width: int) -> dict[str, Any]:
+def _tabular(rows: int, dense_width: int, solver: str) -> dict[str, Any]:
     """RealMLP's optimiser and schedule, on half its width and for fewer epochs."""
+    is_small = rows < 3000
     return {
         "hidden_layer_sizes": (256 if dense_width > 256 else 128, 128, 128),
         "activation": "silu",
         "alpha": 0.0,
-        "weight_decay": 0.02,
-        "dropout": 0.15,
+        "weight_decay": 1.0 if solver == "adam" else 0.01,
+        "dropout": 0.25 if is_small else 0.15,
         "batch_size": int(np.clip(rows // 32, 32, 256)),
         "learning_rate": "cyclic",
-        "learning_rate_init": 0.04,
+        "learning_rate_init": 0.0035 if solver == "adam" else 0.03,
         "max_iter": 15 * int(np.clip(round(40_000 / rows), 1, 4)),
         "tol": 1e-5,
         "early_stopping": True,
-        "validation_fraction": 0.1 if rows > 5000 else 0.15,
+        "validation_fraction": 0.2 if is_small else 0.1,
         "beta_2": 0.95,
         "n_iter_no_change": 3,
     }
@@ -73,7 +74,7 @@ class Settings:
     @classmethod
     def of(cls, estimator: Any, rows: int, dense_width: int) -> Settings:
         chosen = {field.name: getattr(estimator, field.name) for field in dataclasses.fields(cls)}
-        preset = _PLAIN if estimator.preset == "plain" else _tabular(rows, dense_width)
+        preset = _PLAIN if estimator.preset == "plain" else _tabular(rows, dense_width, estimator.solver)
         chosen |= {
             name: value for name, value in preset.items() if isinstance(chosen[name], str) and chosen[name] == "auto"
         }

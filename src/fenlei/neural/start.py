@@ -12,7 +12,7 @@ from fenlei.neural.settings import Settings
 
 _MOST_WEIGHTS = 2**29
 _PROBED_ROWS = 2000
-_BIAS_RATE = 0.1
+_UNIT_FAN_IN = 128  # a layer with this many inputs learns at the stated rate
 
 
 def untrained(
@@ -44,11 +44,10 @@ def untrained(
 
 
 def rate_factors(inputs: Inputs, settings: Settings) -> np.ndarray:
-    """float64[layers, 2]: what multiplies the learning rate of each layer's biases, and of its weights."""
-    factors = np.ones((len(settings.hidden_layer_sizes) + 1, 2))
+    """What multiplies the learning rate of each layer's weights, so that a step changes all layers' outputs alike."""
     if settings.is_tabular and settings.solver == "adam":
-        factors[:, 0], factors[:, 1] = _BIAS_RATE, np.power(_fans_in(inputs, settings), -0.5)
-    return factors
+        return np.sqrt(_UNIT_FAN_IN / np.array(_fans_in(inputs, settings)))
+    return np.ones(len(settings.hidden_layer_sizes) + 1)
 
 
 def _fans_in(inputs: Inputs, settings: Settings) -> list[float]:

@@ -1,0 +1,24 @@
+"""The held-out rows' verdict on a network."""
+
+import numpy as np
+
+from fenlei.compute.jit import kernel
+from fenlei.compute.vectors import exp, lane, load, splat
+
+# What the logits may be multiplied by. A network grows overconfident long before it stops learning to rank classes.
+SOFTENINGS = (0.92 ** np.arange(16)).astype(np.float32)
+_COUNT = len(SOFTENINGS)
+
+
+@kernel
+def add_softened_losses(probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray, losses: np.ndarray) -> None:
+    """losses[k] += Σ weight · −ln softmax(SOFTENINGS[k] · ln p)[label]."""
+    softenings = load(SOFTENINGS, 0, _COUNT)
+    for row in range(len(labels)):
+        summed, truth = splat(np.float32(0), _COUNT), 0.0
+        for label in range(probabilities.shape[1]):
+            logarithm = np.log(max(probabilities[row, label], 1e-300))
+            summed += exp(softenings * logarithm)
+            truth = logarithm if label == labels[row] else truth
+        for k in range(_COUNT):
+            losses[k] += weights[row] * (np.log(lane(summed, k)) - SOFTENINGS[k] * truth)

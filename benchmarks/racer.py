@@ -120,6 +120,7 @@ def python_314():
 def run_apart(family, race_name, race, contender, set_name, threads):
     python = python_314() if contender in race.on_python_314 else sys.executable
     environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    environment["PYTHONWARNINGS"] = "ignore"
     for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
         environment[f"{library}_NUM_THREADS"] = str(threads)
     command = [python, "-m", "benchmarks.racer", family, race_name, "--sets", set_name, "--only", contender]

@@ -271,6 +271,22 @@ def shuffle(_: Any, a: Any, b: Any, picks: Any) -> Any:
 
 
 @intrinsic
+def permute(_: Any, vector: Any, picks: Any) -> Any:
+    """Lane i becomes `vector`'s lane `picks[i]`, which must exist."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if "+avx2" in _FEATURES and vector.suffix() == picks.suffix() == "v8i32":  # LLVM does not find this by itself
+            return _call(builder, "llvm.x86.avx2.permd", vector.lowered(), [*args])
+        result = Vector(vector.element, picks.lanes).lowered()(ir.Undefined)
+        for at in map(_I32, range(picks.lanes)):
+            picked = builder.extract_element(args[0], builder.extract_element(args[1], at))
+            result = builder.insert_element(result, picked, at)
+        return result
+
+    return Vector(vector.element, picks.lanes)(vector, picks), emit
+
+
+@intrinsic
 def convert(_: Any, vector: Any, element: Any) -> Any:
     """The same values in another element type, such as `np.float32`. Floats become integers by truncation."""
     target = Vector(element.instance_type, vector.lanes)

@@ -16,6 +16,7 @@ from fenlei.table.typed import Table, csr_parts, read_only
 MOST_BINS = 255  # besides the one for missing
 _MOST_ROWS_TO_SORT = 1 << 17
 _BLOCK_CELLS = 1 << 17
+_FEWEST_BINS = 32
 _RUN = 512
 
 
@@ -32,13 +33,13 @@ class Binning:
         """Bin 0 included."""
         return np.diff(self.bounds) + np.where(self.is_category, 1, 2)
 
-    def dense_bins(self, table: Table, features: np.ndarray, threads: int) -> np.ndarray:
+    def dense_bins(self, dense: np.ndarray, features: np.ndarray, threads: int) -> np.ndarray:
         """uint8[len(features), rows]."""
-        bins = np.empty((len(features), len(table)), np.uint8)
+        bins = np.empty((len(features), len(dense)), np.uint8)
         parts = features, self.cuts, self.bounds, self.is_category
         parallel_blocks(
-            lambda start, stop: _bin_dense(table.dense, start, stop, *parts, bins),
-            len(table),
+            lambda start, stop: _bin_dense(dense, start, stop, *parts, bins),
+            len(dense),
             max(_RUN, _BLOCK_CELLS // max(len(features), 1)),
             threads,
         )
@@ -100,7 +101,7 @@ def _bin_entries(
 
 
 @kernel(allocates=True)
-def _edges(ordered: np.ndarray, zeros: int, most_bins: int) -> np.ndarray:
+def _edges(ordered: np.ndarray, zeros: int, most_bins: int, bin_rows: float) -> np.ndarray:
     """Edges that give bins of about equal size, from sorted values, NaN last, and a count of further zeros.
 
     A value with a whole bin's share gets a bin to itself, and the other values share the other bins.
@@ -119,6 +120,10 @@ def _edges(ordered: np.ndarray, zeros: int, most_bins: int) -> np.ndarray:
             distinct += 1
         sizes[distinct - 1] += 1
         total += 1
+    commonest = 0
+    for size in sizes[:distinct]:
+        commonest = max(commonest, size)
+    most_bins = min(most_bins, max(_FEWEST_BINS, 2 + int((total - commonest) / bin_rows)))
     large = total / most_bins if distinct > most_bins else 0.0
     free_bins, left = most_bins, total
     for at in range(distinct):
@@ -147,9 +152,14 @@ def _rows_to_sort(repeats: np.ndarray) -> np.ndarray:
     return np.searchsorted(np.cumsum(repeats)[:-1], offsets * (total / _MOST_ROWS_TO_SORT), side="right")
 
 
-def learn_binning(table: Table, repeats: np.ndarray, most_bins: int, threads: int, fewest_entries: int = 1) -> Binning:
-    """From the first `len(repeats)` rows. A sparse feature with fewer entries than `fewest_entries` gets no edges."""
+def learn_binning(table: Table, repeats: np.ndarray, most_bins: int, threads: int, leaf_rows: int = 1) -> Binning:
+    """From the first `len(repeats)` rows.
+
+    Bins much smaller than a leaf of `leaf_rows` cost time and add nothing, so a feature with few rows outside its
+    commonest value gets fewer, and a sparse feature with too few entries to fill a leaf gets no edges at all.
+    """
     rows = _rows_to_sort(repeats)
+    bin_rows = leaf_rows * len(rows) / repeats.sum()
     is_category = np.zeros(table.feature_count, bool)
     is_category[: table.dense_count] = table.schema.level_counts > 0
 
@@ -157,7 +167,7 @@ def learn_binning(table: Table, repeats: np.ndarray, most_bins: int, threads: in
         block = np.ascontiguousarray(table.dense[rows, start:stop].T)
         block.sort()
         return [
-            _commonest(values) if is_category[feature] else _edges(values, 0, most_bins)
+            _commonest(values) if is_category[feature] else _edges(values, 0, most_bins, bin_rows)
             for feature, values in enumerate(block, start)
         ]
 
@@ -167,9 +177,9 @@ def learn_binning(table: Table, repeats: np.ndarray, most_bins: int, threads: in
     counts[: table.dense_count] = list(map(len, cuts))
     if table.sparse is not None:
         by_column = table.sparse[rows].tocsc()
-        for column in np.flatnonzero(np.diff(by_column.indptr) >= fewest_entries * len(rows) / repeats.sum()).tolist():
+        for column in np.flatnonzero(np.diff(by_column.indptr) >= bin_rows).tolist():
             values = np.sort(by_column.data[by_column.indptr[column] : by_column.indptr[column + 1]])
-            cuts.append(_edges(values, len(rows) - len(values), most_bins))
+            cuts.append(_edges(values, len(rows) - len(values), most_bins, bin_rows))
             counts[table.dense_count + column] = len(cuts[-1])
     return Binning(np.concatenate([np.empty(0), *cuts]), np.concatenate([[0], np.cumsum(counts)]), is_category)
 

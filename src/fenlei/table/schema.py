@@ -140,7 +140,10 @@ def _empty_number_columns(source: Source, kinds: np.ndarray) -> list[int]:
     """Only frames have them: a CSV reader gives a column of blanks a number dtype, whatever it is meant to hold."""
     if source.names is None:
         return []
-    suspects = [c for c, cell in enumerate(source.rows(1)[0]) if kinds[c] == Kind.NUMBER and is_missing(cell)]
+    suspects = np.flatnonzero(kinds == Kind.NUMBER).tolist()
+    if len(suspects) > 32:
+        first_row = source.rows(1)[0]
+        suspects = [column for column in suspects if is_missing(first_row[column])]
     return [
         c for c in suspects if source.declared_kinds[c] == Kind.NUMBER and np.isnan(as_numbers(source.column(c))).all()
     ]

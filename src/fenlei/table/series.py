@@ -1,5 +1,6 @@
 """One column of NumPy, pandas or Polars, read the same way."""
 
+import itertools
 import sys
 from typing import Any
 
@@ -63,16 +64,22 @@ def as_numbers(series: Series) -> np.ndarray:
 def factorize(series: Series) -> tuple[np.ndarray, list[Any]]:
     """Each row's position among the distinct cells, or −1 if it is missing; and those cells, in no fixed order."""
     codes, distinct = _factorize(series)
-    missing = np.array([*map(is_missing, distinct), True])
-    if missing[:-1].any():
-        codes = np.where(missing, -1, np.cumsum(~missing) - 1)[codes]
-        distinct = [cell for cell, absent in zip(distinct, missing, strict=False) if not absent]
-    return codes, distinct
+    return _keeping(codes, distinct, ~np.fromiter(map(is_missing, distinct), bool, len(distinct)))
+
+
+def _keeping(codes: np.ndarray, distinct: list[Any], kept: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    if kept.all():
+        return codes, distinct
+    return np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[codes], list(itertools.compress(distinct, kept))
 
 
 def _factorize(series: Series) -> tuple[np.ndarray, list[Any]]:
+    if is_from("pandas", "Series", series) and series.dtype.name == "category":
+        codes, levels = series.array.codes.astype(np.intp), series.dtype.categories.to_numpy(object).tolist()
+        occurs = np.bincount(codes + 1, minlength=len(levels) + 1)[1:] > 0
+        return _keeping(codes, levels, occurs)
     if is_from("pandas", "Series", series):
-        codes, distinct = series.factorize()
+        codes, distinct = series.array.factorize()
         return codes, distinct.tolist()
     if is_from("polars", "Series", series) and series.dtype in (pl.String, pl.Categorical, pl.Enum):
         distinct = series.unique().drop_nulls().cast(pl.String)

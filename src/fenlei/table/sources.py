@@ -11,6 +11,8 @@ lazy import polars as pl
 
 from fenlei.table.series import Series, as_series, declared_kind, factorize, is_from
 
+_MANY_COLUMNS = 32  # from here on, pandas hands over a block faster than its columns one by one
+
 
 def float_type(dtype: np.dtype) -> type[np.floating]:
     """The narrower float that loses nothing."""
@@ -91,9 +93,15 @@ class _PandasSource(Source):
         return _kind_codes(self.data.dtypes.tolist())
 
     def column(self, position: int) -> Series:
-        return self.data.iloc[:, position]
+        return self._columns[position] if self.width < 4 * _MANY_COLUMNS else self.data.iloc[:, position]
+
+    @functools.cached_property
+    def _columns(self) -> list[Series]:
+        return [column for _, column in self.data.items()]
 
     def numbers(self, positions: np.ndarray) -> Any:
+        if not self._is_all(positions) and len(positions) < _MANY_COLUMNS:
+            return None
         chosen = self.data if self._is_all(positions) else self.data.take(positions, axis=1)
         dtypes = set(chosen.dtypes.tolist())
         if any(dtype.kind == "m" for dtype in dtypes):

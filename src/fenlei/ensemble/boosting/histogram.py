@@ -8,10 +8,20 @@ from fenlei.compute.jit import inline, kernel
 from fenlei.compute.vectors import load, prefetch, splat, store
 from fenlei.ensemble.boosting.state import BATCH, CELL, GROUP, LINE, LOOKAHEAD, Coded
 
+_MOST_BINS_TO_PAIR = 128
+
 
 @inline
 def _add(histogram: np.ndarray, at: int, cell: Any) -> None:
     store(histogram, at, load(histogram, at, CELL) + cell)
+
+
+@inline
+def _add_to_quad(lines: np.ndarray, bins: int, cell: Any) -> None:
+    _add(lines, (bins & 255) * LINE, cell)
+    _add(lines, (bins >> 8 & 255) * LINE + CELL, cell)
+    _add(lines, (bins >> 16 & 255) * LINE + 2 * CELL, cell)
+    _add(lines, (bins >> 24) * LINE + 3 * CELL, cell)
 
 
 @inline
@@ -37,7 +47,8 @@ def build_histogram(
 ) -> None:
     """Sum the cells of the rows `order[:count]` into some groups, which must be all if any slot is sparse.
 
-    A batch of rows is first copied out, then added one quad at a time, because only one quad's lines fit in L1.
+    A batch of rows is first copied out, then added a quad at a time, so that the lines in use fit in L1. Short quads
+    go in pairs, which gives an addition time to finish before the next row reaches the same cell.
     """
     for at in group_span(coded.quad_lines, groups):
         store(histogram, at, splat(np.int32(0), LINE))
@@ -54,14 +65,19 @@ def build_histogram(
             store(batch_cells, at * CELL, load(cells, row * CELL, CELL))
             for group in range(first_group, dense_stop):
                 store(batch_bins, group * stride + 2 * at, load(coded.by_row, row * width + 2 * group, 2))
-        for quad in range(2 * first_group, min(2 * dense_stop, (len(coded.by_slot) + 3) // 4)):
-            lines, words = histogram[coded.quad_lines[quad] * LINE :], batch_bins[quad >> 1]
-            for at in range(size):
-                word, cell = np.int64(words[at, quad & 1]), load(batch_cells, at * CELL, CELL)
-                _add(lines, (word & 255) * LINE, cell)
-                _add(lines, (word >> 8 & 255) * LINE + CELL, cell)
-                _add(lines, (word >> 16 & 255) * LINE + 2 * CELL, cell)
-                _add(lines, (word >> 24) * LINE + 3 * CELL, cell)
+        for group in range(first_group, dense_stop):
+            words, quads = batch_bins[group], 1 + (group * GROUP + 4 < len(coded.by_slot))
+            first, second = coded.quad_lines[2 * group] * LINE, coded.quad_lines[2 * group + 1] * LINE
+            if quads == 2 and coded.bin_counts[group * GROUP + 4] <= _MOST_BINS_TO_PAIR:
+                for at in range(size):
+                    cell = load(batch_cells, at * CELL, CELL)
+                    _add_to_quad(histogram[first:], words[at, 0], cell)
+                    _add_to_quad(histogram[second:], words[at, 1], cell)
+                continue
+            for quad in range(quads):
+                lines = histogram[second if quad else first :]
+                for at in range(size):
+                    _add_to_quad(lines, words[at, quad], load(batch_cells, at * CELL, CELL))
     if len(coded.entry_bounds):
         for row in order[:count]:
             cell = load(cells, np.int64(row) * CELL, CELL)

@@ -6,8 +6,11 @@ import numpy as np
 
 from fenlei.compute.draws import random_bits
 from fenlei.compute.jit import inline, kernel
-from fenlei.compute.vectors import load, splat, store
+from fenlei.compute.vectors import load, permute, splat, store
 from fenlei.ensemble.boosting.state import CATEGORY, CELL, Coded
+
+# For each mask of eight bits, the lanes whose bit is set, and then the others.
+_CHOSEN_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.int32)
 
 
 @inline
@@ -46,10 +49,19 @@ def sample_rows(
 
 
 @inline
-def _divide(column: np.ndarray, sides: np.ndarray, order: np.ndarray, spare: np.ndarray, start: int, stop: int) -> int:
-    """Each row is written to both sides and one of them advances, which leaves no branch to mispredict."""
-    own, right = order[start:stop], np.uint64(0)
-    for at in range(np.uint64(len(own))):
+def _divide(column: np.ndarray, sides: np.ndarray, order: np.ndarray, spare: np.ndarray, start: int, stop: int) -> Any:
+    """Rows are written to both sides, and each side advances by those that are its own: no branch to mispredict."""
+    own, right, whole = order[start:stop], np.uint64(0), np.uint64((stop - start) & -8)
+    for at in range(np.uint64(0), whole, np.uint64(8)):
+        mask = count = np.uint64(0)
+        for lane in range(np.uint64(8)):
+            side = np.uint64(sides[column[own[at + lane]]])
+            mask, count = mask | side << lane, count + side
+        rows = load(own, at, 8)
+        store(spare, right, permute(rows, load(_CHOSEN_FIRST, np.int64(mask) * 8, 8)))
+        store(own, at - right, permute(rows, load(_CHOSEN_FIRST, (255 - np.int64(mask)) * 8, 8)))
+        right += count
+    for at in range(whole, np.uint64(len(own))):
         row = own[at]
         side = sides[column[row]]
         own[at - right] = spare[right] = row

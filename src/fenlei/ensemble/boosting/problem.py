@@ -48,7 +48,7 @@ class Problem:
             usable[self.sources[self.sources[:, 1] < 0, 0]] = False
             return Slots.of(table, binning, usable, context.threads)
 
-        key = "boosting slots", self.most_bins, self.recipe.fewest_rows if table.sparse is not None else 0
+        key = "boosting slots", self.most_bins, self.recipe.fewest_rows
         shared = sample.view(key, slots) if table is sample.table else slots()
         scores = self.baseline[:, None]
         if self.add_scores_so_far:

@@ -44,7 +44,7 @@ class Slots:
         lines = slot_bins.reshape(-1, GROUP).max(axis=1, initial=1)
         quad_lines = np.concatenate([[0], np.cumsum(np.repeat(lines, 2), dtype=np.int64)])
 
-        by_slot = binning.dense_bins(table, dense, threads)
+        by_slot = binning.dense_bins(table.dense, dense, threads)
         by_row = aligned_zeros((len(table), first_sparse), np.uint8)
         block = max(64, (1 << 16) // max(first_sparse, 1))
         parallel_blocks(lambda start, stop: _transpose(by_slot, start, stop, by_row), len(table), block, threads)

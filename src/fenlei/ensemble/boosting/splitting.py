@@ -11,7 +11,7 @@ import numpy as np
 
 from fenlei.compute.draws import random_bits
 from fenlei.compute.jit import inline, kernel
-from fenlei.compute.vectors import bits, convert, fma, lane, load, maximum, minimum, shuffle, splat, store, where
+from fenlei.compute.vectors import bits, convert, fma, lane, load, maximum, minimum, reinterpret, shuffle, splat, store, where
 from fenlei.ensemble.boosting.histogram import cell_offset
 from fenlei.ensemble.boosting.state import CATEGORY, CELL, GROUP, LINE, NUMBER, Coded
 
@@ -65,50 +65,59 @@ def step_and_score(gradient: int, hessian: int, node: Any, units: Units) -> tupl
 
 @inline
 def _line(histogram: np.ndarray, first: int, second: int) -> tuple[Any, Any, Any]:
-    """One bin of two quads as (gradients, hessians, rows), a lane to a slot."""
-    a, b = load(histogram, first, LINE), load(histogram, second, LINE)
-    # Written as steps that stay inside 128-bit halves, where x86 shuffles fastest.
-    low = shuffle(a, b, (0, 1, 2, 3, 16, 17, 18, 19, 4, 5, 6, 7, 20, 21, 22, 23))
-    high = shuffle(a, b, (8, 9, 10, 11, 24, 25, 26, 27, 12, 13, 14, 15, 28, 29, 30, 31))
+    """One bin of two quads as (gradients, hessians, rows), the slots in the order 0 2 4 6 1 3 5 7.
+
+    That order keeps each step inside a 128-bit half, where shuffles are several times faster.
+    """
+    a, b = load(histogram, first, 8), load(histogram, first + 8, 8)
+    c, d = load(histogram, second, 8), load(histogram, second + 8, 8)
+    low_ab = reinterpret(shuffle(a, b, (0, 8, 1, 9, 4, 12, 5, 13)), np.int64)
+    low_cd = reinterpret(shuffle(c, d, (0, 8, 1, 9, 4, 12, 5, 13)), np.int64)
+    high_ab = reinterpret(shuffle(a, b, (2, 10, 3, 11, 6, 14, 7, 15)), np.int64)
+    high_cd = reinterpret(shuffle(c, d, (2, 10, 3, 11, 6, 14, 7, 15)), np.int64)
     return (
-        shuffle(low, high, (0, 8, 16, 24, 4, 12, 20, 28)),
-        shuffle(low, high, (1, 9, 17, 25, 5, 13, 21, 29)),
-        shuffle(low, high, (2, 10, 18, 26, 6, 14, 22, 30)),
+        reinterpret(shuffle(low_ab, low_cd, (0, 4, 2, 6)), np.int32),
+        reinterpret(shuffle(low_ab, low_cd, (1, 5, 3, 7)), np.int32),
+        reinterpret(shuffle(high_ab, high_cd, (0, 4, 2, 6)), np.int32),
     )
 
 
 @inline
+def _in_slot_order(lanes: Any) -> Any:
+    return shuffle(lanes, lanes, (0, 4, 1, 5, 2, 6, 3, 7))
+
+
+@inline
 def _scan(
-    histogram: np.ndarray,
-    first: int,
-    second: int,
-    left: Any,
-    node: Any,
-    units: Units,
-    directions: Any,
-    constrained: bool,
+    histogram: np.ndarray, first: int, second: int, left: Any, node: Any, units: Units, directions: Any
 ) -> tuple[Any, Any]:
-    """For eight slots, the best summed score of two sides and its bin, moving bins 1, 2, … into the sums `left`."""
+    """For eight slots, the best summed score of two sides and its bin, moving bins 1, 2, … into the sums `left`.
+
+    `directions` is None if nothing constrains the steps, which compiles to a much shorter loop.
+    """
     g, h, rows = left
-    all_g, all_h, all_rows = splat(node.total[0], GROUP), splat(node.total[1], GROUP), splat(node.total[2], GROUP)
+    all_g, all_h, most_rows = splat(node.total[0], GROUP), splat(node.total[1], GROUP), node.total[2] - units.fewest_rows
     best, best_at = splat(np.float32(0), GROUP), splat(np.int32(0), GROUP)
     for at in range(LINE, second - first, LINE):
         more_g, more_h, more_rows = _line(histogram, first + at, second + at)
         g, h, rows = g + more_g, h + more_h, rows + more_rows
-        allowed = (minimum(rows, all_rows - rows) >= units.fewest_rows) & (minimum(h, all_h - h) >= units.least_hessian)
-        if constrained:
-            left_step, left_score = _step_and_score(g, h, node, units)
-            right_step, right_score = _step_and_score(all_g - g, all_h - h, node, units)
-            score = where((right_step - left_step) * directions >= 0, left_score + right_score, 0)
-        else:
+        if not bits(rows <= most_rows):
+            break
+        if directions is None:
             left_g, right_g = convert(g, np.float32), convert(all_g - g, np.float32)
             left_h = fma(convert(h, np.float32), units.hessian, units.l2)
             right_h = fma(convert(all_h - h, np.float32), units.hessian, units.l2)
-            score = (left_g * left_g * right_h + right_g * right_g * left_h) / (left_h * right_h)
-        score = where(allowed, score, 0)
+            score = fma(left_g * left_g, right_h, right_g * right_g * left_h) / (left_h * right_h)
+        else:
+            left_step, left_score = _step_and_score(g, h, node, units)
+            right_step, right_score = _step_and_score(all_g - g, all_h - h, node, units)
+            rising = (right_step - left_step) * shuffle(directions, directions, (0, 2, 4, 6, 1, 3, 5, 7))
+            score = where(rising >= 0, left_score + right_score, 0)
+        shortfall = (rows - units.fewest_rows) | (most_rows - rows) | (minimum(h, all_h - h) - units.least_hessian)
+        score = where(shortfall < 0, 0, score)
         best_at = where(score > best, splat(np.int32(at), GROUP), best_at)
         best = maximum(score, best)
-    return best, best_at >> 4
+    return _in_slot_order(best), _in_slot_order(best_at >> 4)
 
 
 @inline
@@ -208,11 +217,14 @@ def find_split(
         kinds = load(coded.kinds, slots, GROUP)
         first, second = coded.quad_lines[2 * group] * LINE, coded.quad_lines[2 * group + 1] * LINE
         missing = _line(histogram, first, second)
-        turns = (1 + (bits((missing[2] > 0) & (kinds == NUMBER)) != 0)) * (bits(kinds == NUMBER) != 0)
+        turns = (1 + (bits((_in_slot_order(missing[2]) > 0) & (kinds == NUMBER)) != 0)) * (bits(kinds == NUMBER) != 0)
         for missing_left in range(turns):
             start = missing[0] * missing_left, missing[1] * missing_left, missing[2] * missing_left
-            directions = load(coded.directions, slots, GROUP)
-            scores, bins = _scan(histogram, first, second, start, node, units, directions, settings.is_constrained)
+            if settings.is_constrained:
+                directions = load(coded.directions, slots, GROUP)
+                scores, bins = _scan(histogram, first, second, start, node, units, directions)
+            else:
+                scores, bins = _scan(histogram, first, second, start, node, units, None)
             gains = scores - own_score
             hopeful = bits((gains > least_gain) & (gains >= best.rank * 0.999) & (kinds == NUMBER))
             for at in range(GROUP if hopeful else 0):

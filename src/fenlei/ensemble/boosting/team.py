@@ -70,7 +70,7 @@ def _crew(coded: Coded, learned_rows: int, leaves: int, members: int, by_rows: b
 def _scratch(coded: Coded, rows: int, leaves: int) -> Scratch:
     return Scratch(
         np.zeros(rows + LOOKAHEAD, np.uint32),
-        np.zeros(rows + 1, np.uint32),
+        np.zeros(rows + 8, np.uint32),
         np.zeros((leaves, 4), np.int64),
         np.zeros(leaves, np.int32),
         np.zeros(leaves, np.float32),

@@ -1,0 +1,119 @@
+"""Blocks of a kernel matrix, and weighted sums of their rows. A block is float32 [slots, columns padded to a tile]."""
+
+from typing import Any
+
+import numpy as np
+
+from fenlei.compute.jit import inline, kernel
+from fenlei.compute.tiles import TILE_ROWS, TILE_WIDTH, picked_starts, product_tile, squared_distance_tile
+from fenlei.compute.vectors import absolute, convert, exp, fma, load, splat, store, where
+
+POLYNOMIAL, RBF, SIGMOID = range(3)
+
+_CHUNK_CELLS = 1 << 15  # of panels, to stay in the L2 cache while every row passes
+_SPAN = 2048  # sums, to stay in the L1 cache
+
+
+@inline
+def _shaped(inner: Any, shape: int, gamma: np.float32, coef0: np.float32, degree: int) -> Any:
+    """The kernel's values from squared distances (RBF) or from dot products."""
+    if shape == RBF:
+        return exp(inner * -gamma)
+    z = fma(inner, gamma, coef0)
+    if shape == SIGMOID:  # near zero the quotient cancels, and the series does not
+        square = z * z
+        series = z * fma(fma(fma(square, -17 / 315, 2 / 15), square, -1 / 3), square, 1.0)
+        return where(absolute(z) < 0.2, series, 1.0 - 2.0 / (exp(z * 2.0) + 1.0))
+    power = splat(np.float32(1), TILE_WIDTH)
+    for _ in range(degree):
+        power = power * z
+    return power
+
+
+@kernel
+def fill_block(
+    left: np.ndarray,
+    picks: np.ndarray,
+    panels: np.ndarray,
+    first: int,
+    stop: int,
+    form: tuple[int, float, float, int],
+    adds: bool,
+    block: np.ndarray,
+    slots: np.ndarray,
+) -> None:
+    """block[slots[i], c] = K(left[picks[i]], c) for the columns of panels[first:stop].
+
+    With `adds`, the block comes in holding the sparse features' share of each dot product or squared distance.
+    """
+    shape, gamma, coef0, degree = form[0], np.float32(form[1]), np.float32(form[2]), form[3]
+    depth, pitch = left.shape[1], block.shape[1]
+    chunk = _CHUNK_CELLS // ((depth + 1) * TILE_WIDTH) + 1
+    for begin in range(first, stop, chunk):
+        end = min(begin + chunk, stop)
+        for top in range(0, len(picks), TILE_ROWS):
+            starts = picked_starts(picks, top, len(picks), depth)
+            count = min(TILE_ROWS, len(picks) - top)
+            for panel in range(begin, end):
+                if shape == RBF:
+                    sums = squared_distance_tile(left, starts, 1, panels, panel * depth * TILE_WIDTH, TILE_WIDTH, depth)
+                else:
+                    sums = product_tile(left, starts, 1, panels, panel * depth * TILE_WIDTH, TILE_WIDTH, depth)
+                for row in range(TILE_ROWS):
+                    if row < count:
+                        at = slots[top + row] * pitch + panel * TILE_WIDTH
+                        store(block, at, sums[row] + load(block, at, TILE_WIDTH) if adds else sums[row])
+            for row in range(top, top + count):
+                for panel in range(begin, end):
+                    at = slots[row] * pitch + panel * TILE_WIDTH
+                    store(block, at, _shaped(load(block, at, TILE_WIDTH), shape, gamma, coef0, degree))
+
+
+@kernel
+def fill_sparse_share(
+    left: tuple[np.ndarray, ...],
+    picks: np.ndarray,
+    postings: tuple[np.ndarray, ...],
+    squared_norms: np.ndarray,
+    as_distances: bool,
+    dots: np.ndarray,
+    block: np.ndarray,
+    slots: np.ndarray,
+) -> None:
+    """Dot products or squared distances. `left` is CSR; `postings` is the columns' CSC; `dots` is zeroed scratch."""
+    bounds, features, values = left
+    posting_bounds, posting_columns, posting_values = postings
+    for index in range(len(picks)):
+        norm = 0.0
+        for at in range(bounds[picks[index]], bounds[picks[index] + 1]):
+            value = np.float64(values[at])
+            norm += value * value
+            for posting in range(np.uint64(posting_bounds[features[at]]), np.uint64(posting_bounds[features[at] + 1])):
+                dots[np.uint32(posting_columns[posting])] += value * posting_values[posting]
+        row = block[slots[index]]
+        for column in range(len(row)):
+            row[column] = max(norm + squared_norms[column] - 2 * dots[column], 0.0) if as_distances else dots[column]
+            dots[column] = 0.0
+
+
+@kernel
+def add_rows(
+    block: np.ndarray,
+    bounds: np.ndarray,
+    slots: np.ndarray,
+    factors: np.ndarray,
+    first: int,
+    stop: int,
+    sums: np.ndarray,
+) -> None:
+    """sums[o, first:stop] += Σ factors[i] · block[slots[i], first:stop] over i in bounds[o]:bounds[o + 1]."""
+    pitch = block.shape[1]
+    for begin in range(first, stop, _SPAN):
+        for output in range(len(sums)):
+            for group in range(bounds[output], bounds[output + 1], 8):
+                for column in range(begin, min(begin + _SPAN, stop), TILE_WIDTH):
+                    running = load(sums, output * pitch + column, TILE_WIDTH)
+                    for at in range(np.uint64(group), np.uint64(min(group + 8, bounds[output + 1]))):
+                        values = load(block, slots[at] * pitch + column, TILE_WIDTH)
+                        running = fma(convert(values, np.float64), factors[at], running)
+                    store(sums, output * pitch + column, running)

@@ -1,0 +1,86 @@
+"""Support vector classification without a kernel."""
+
+import dataclasses
+from typing import Literal
+
+import numpy as np
+import scipy.sparse
+
+from fenlei.base.context import FitContext
+from fenlei.base.parameters import Count, Positive, fitted
+from fenlei.base.sample import Sample
+from fenlei.records import require
+from fenlei.svm.coordinate import solve_by_coordinates
+from fenlei.svm.hyperplanes import Hyperplanes
+from fenlei.svm.margins import MarginClassifier
+from fenlei.svm.newton import Features, solve_primal
+from fenlei.svm.problem import Problem, Solution, warn_unless_converged
+from fenlei.table.typed import Table, csr_parts
+
+_NARROW = 256  # columns whose Hessian is cheap whatever the table
+_WIDEST_HESSIAN = 2048
+
+
+class LinearSVC(MarginClassifier):
+    """The widest linear margin of each class against the rest, with LIBLINEAR's objective.
+
+    >>> LinearSVC().fit([[0], [1], [4], [5]], ["low", "low", "high", "high"]).predict([[3.5]]).tolist()
+    ['high']
+    """
+
+    C: Positive = 1.0
+    loss: Literal["hinge", "squared_hinge"] = "squared_hinge"
+    fit_intercept: bool = True
+    intercept_scaling: Positive = 1.0
+    standardize: bool = True
+    tol: Positive = 1e-4
+    max_iter: Count = 1000
+
+    hyperplanes_: Hyperplanes = fitted()
+    n_iter_: int = fitted()
+
+    def _fit(self, sample: Sample, context: FitContext) -> None:
+        recipe, matrix = sample.matrix(np.float64, context.threads, standardize=self.standardize)
+        if self.standardize and not self.fit_intercept:  # centring would bring an intercept back
+            recipe = dataclasses.replace(recipe, centers=np.zeros_like(recipe.centers))
+            matrix = recipe.apply(sample.table, np.float64, context.threads)
+        X = matrix.merged()
+        count, width = X.shape
+        is_dense = isinstance(X, np.ndarray)
+        is_full = X.size > count * width / 20  # a sparse matrix counts only the cells that it stores
+        by_newton = width <= _NARROW or (is_full and width <= min(_WIDEST_HESSIAN, 2 * count))
+        parts = () if by_newton else csr_parts(scipy.sparse.csr_array(X), np.float64)
+        bias = float(self.intercept_scaling) if self.fit_intercept else 0.0
+        options = self.loss == "squared_hinge", self.tol, self.max_iter
+
+        def solve(problem: Problem, context: FitContext) -> Solution:
+            if not by_newton:
+                return solve_by_coordinates(parts, width, bias, problem, *options, context)
+            rows = X if len(problem) == count else X[problem.rows]
+            read = rows.__getitem__ if is_dense else lambda part: rows[part].toarray()
+            return solve_primal(Features(read, len(problem), width, bias, context), problem, *options)
+
+        solutions = self._hold_contests(
+            sample, self.C * sample.weights, solve, lambda found, rows, _: X[rows] @ found.coefficients, context
+        )
+        warn_unless_converged(solutions, type(self).__name__)
+        weights = np.array([found.coefficients for found in solutions])
+        self.hyperplanes_ = Hyperplanes(recipe, weights, np.array([found.intercept for found in solutions]))
+        self.n_iter_ = max(found.iterations for found in solutions)
+
+    def _outputs(self, table: Table, threads: int) -> np.ndarray:
+        return self.hyperplanes_.outputs(table, threads)
+
+    @property
+    def coef_(self) -> np.ndarray:
+        return self.hyperplanes_.in_user_units()[0]
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return self.hyperplanes_.in_user_units()[1]
+
+    def _validate_fitted(self) -> None:
+        planes = self.hyperplanes_
+        require(isinstance(planes, Hyperplanes) and len(planes.weights) == self._contest_count, "hyperplanes")
+        require(planes.recipe.schema is self.schema_, "schema")
+        self._validate_sigmoids()

@@ -9,10 +9,11 @@ import numpy as np
 from fenlei.compute.barrier import meet
 from fenlei.compute.jit import kernel
 from fenlei.compute.product import PANEL
-from fenlei.neural.backward import backward, log_loss
+from fenlei.neural.backward import backward
 from fenlei.neural.forward import Inputs, forward
 from fenlei.neural.layout import OUTPUTS, WRITES
 from fenlei.neural.optimiser import State, update_dense, update_gains, update_sparse
+from fenlei.neural.softmax import log_loss
 
 RATE, KEEP, DROPOUT = range(3)  # the columns of a schedule, which has a row for each batch
 _ROWS_AT_ONCE = 256  # their values stay in the second-level cache

@@ -9,6 +9,7 @@ from fenlei.compute.jit import inline, kernel
 from fenlei.compute.product import DEPTH, PANEL, add_product, panel_count
 from fenlei.compute.vectors import exp, fma, load, maximum, minimum, prefetch, splat, store, where
 from fenlei.neural.layout import INPUTS, OUTPUTS, READS, START, STRIDE, WRITES
+from fenlei.neural.softmax import write_probabilities
 
 ACTIVATIONS = ("identity", "relu", "logistic", "tanh", "silu")
 _IDENTITY, _RELU, _LOGISTIC, _TANH, _SILU = range(5)
@@ -60,10 +61,15 @@ def _gather(dense: np.ndarray, rows: np.ndarray, values: np.ndarray, stride: int
 def _add_sparse(inputs: Inputs, rows: np.ndarray, table: np.ndarray, sums: np.ndarray) -> None:
     _, bounds, columns, entries = inputs
     for row in range(len(rows)):
-        summed = load(sums, row * PANEL, PANEL)
-        for at in range(np.uint64(bounds[rows[row]]), np.uint64(bounds[rows[row] + 1])):
-            summed = fma(load(table, columns[at] * PANEL, PANEL), entries[at], summed)
-        store(sums, row * PANEL, summed)
+        # Two sums, so that each addition need not wait for the last.
+        even, odd = load(sums, row * PANEL, PANEL), splat(np.float32(0), PANEL)
+        start, stop = bounds[rows[row]], bounds[rows[row] + 1]
+        for at in range(start, stop - 1, 2):
+            even = fma(load(table, columns[np.uint64(at)] * PANEL, PANEL), entries[np.uint64(at)], even)
+            odd = fma(load(table, columns[np.uint64(at + 1)] * PANEL, PANEL), entries[np.uint64(at + 1)], odd)
+        if (stop - start) & 1:
+            even = fma(load(table, columns[stop - 1] * PANEL, PANEL), entries[stop - 1], even)
+        store(sums, row * PANEL, even + odd)
 
 
 @kernel
@@ -130,11 +136,8 @@ def predict(
     rows: np.ndarray,
     out: np.ndarray,
 ) -> int:
-    """out[i] = softmax(logits of rows[i]). Of two classes, the first has logit 0.
-
-    Returns the first i whose logits are not finite, or −1.
-    """
-    last, classes = layers[-1], out.shape[1]
+    """out[i] = the probabilities of rows[i]. Returns the first i whose logits are not finite, or −1."""
+    last = layers[-1]
     stride = (min(len(rows), _ROWS_AT_ONCE) | 1) * PANEL
     values = np.empty((last[WRITES] + panel_count(last[OUTPUTS])) * stride + PANEL, np.float32)
     values = values[-np.int64(values.ctypes.data // 4) % PANEL :]
@@ -142,17 +145,9 @@ def predict(
     for first in range(0, len(out), _ROWS_AT_ONCE):
         some = rows[first : first + _ROWS_AT_ONCE]
         forward(layers, activation, weights, none, inputs, some, values, none, stride, 0.0, zero, zero)
-        for row in range(len(some)):
-            shares = out[first + row]
-            shares[0], top, summed = 0.0, 0.0 if classes == 2 else -np.inf, 0.0
-            for unit in range(last[OUTPUTS]):
-                logit = values[(last[WRITES] + unit // PANEL) * stride + row * PANEL + unit % PANEL]
-                if not np.isfinite(logit):
-                    return first + row
-                shares[unit + classes - last[OUTPUTS]], top = logit, max(top, logit)
-            for label in range(classes):
-                shares[label] = np.exp(shares[label] - top)
-                summed += shares[label]
-            for label in range(classes):
-                shares[label] /= summed
+        row = write_probabilities(
+            last[OUTPUTS], values[last[WRITES] * stride :], stride, out[first : first + len(some)]
+        )
+        if row >= 0:
+            return first + row
     return -1

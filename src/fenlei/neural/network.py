@@ -11,7 +11,7 @@ from fenlei.neural.layout import lay_out, pack
 from fenlei.records import Record, require, require_array
 from fenlei.table.typed import Table
 
-_BLOCK_ROWS = 960
+_BLOCK_CELLS = 1 << 17  # of inputs, so that a block is still in the cache when the network reads it
 
 
 class Network(Record):
@@ -34,6 +34,10 @@ class Network(Record):
     def _packed(self) -> tuple[np.ndarray, int, np.ndarray]:
         return self.layers, ACTIVATIONS.index(self.activation), pack(self.layers, self.coefs, self.intercepts)
 
+    @functools.cached_property
+    def _block_rows(self) -> int:
+        return min(max(_BLOCK_CELLS // max(self.inputs.recipe.dense_width, 1), 96), 2000)
+
     def first_layer(self) -> tuple[np.ndarray, np.ndarray]:
         """Its weights and biases in float64, with the standardising undone unless clipping stands in between."""
         coef, intercept, recipe = self.coefs[0].astype(float), self.intercepts[0].astype(float), self.inputs.recipe
@@ -50,7 +54,7 @@ class Network(Record):
             if (row := predict(*packed, *inputs, np.arange(stop - start), out[start:stop])) >= 0:
                 raise ValueError(f"row {start + row} holds a number too large for the network's float32 arithmetic")
 
-        parallel_blocks(block, len(table), _BLOCK_ROWS, threads)
+        parallel_blocks(block, len(table), self._block_rows, threads)
         return out
 
     def validate(self) -> None:

@@ -6,11 +6,12 @@ import numpy as np
 
 from fenlei.compute.jit import inline, kernel
 from fenlei.compute.product import PANEL, add_transposed_product, panel_count
-from fenlei.compute.vectors import absolute, fma, load, maximum, splat, sqrt, store, total, where
+from fenlei.compute.vectors import absolute, fma, load, maximum, prefetch, splat, sqrt, store, total, where
 from fenlei.neural.layout import INPUTS, OUTPUTS, READS, START, STRIDE, WRITES
 
 ADAM, MOMENTUM, NESTEROV = range(3)
 BLOCK = 128  # rows of a panel of weights whose gradients are made at once
+_ROWS_AHEAD = 12
 _GAIN_RATE = 32.0  # times the weights': an input that tells nothing is turned down before it is learned by heart
 
 # The weights and their first and second moments, in one layout
@@ -34,8 +35,12 @@ def _step(state: State, start: int, gradients: np.ndarray, rows: np.ndarray, rul
     """
     weights, firsts, seconds = state
     method, beta_1, beta_2, epsilon, rate, l2, keep = rule
-    for row in rows:
-        at = start + row * PANEL
+    for index, row in enumerate(rows):
+        at, ahead = start + row * PANEL, start + rows[min(index + _ROWS_AHEAD, len(rows) - 1)] * PANEL
+        for line in range(ahead, ahead + PANEL, 16):  # embeddings lie scattered
+            prefetch(weights, line)
+            prefetch(firsts, line)
+            prefetch(seconds, line)
         weight, first = load(weights, at, PANEL), load(firsts, at, PANEL)
         gradient = _flushed(fma(weight, l2, load(gradients, row * PANEL, PANEL)))
         store(gradients, row * PANEL, splat(np.float32(0), PANEL))

@@ -160,15 +160,20 @@ def splat(_: Any, scalar: Any, lanes: Any) -> Any:
     )
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, offset: Any) -> Any:
-    """Ask for a cache line. The offset may lie outside the array."""
+def _prefetcher(to_write: bool) -> Any:
+    """Ask for a cache line, to read it or to own it. The offset may lie outside the array."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = address(context, builder, array, args[0], args[1], ir.IntType(8), span=0)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, _I32(0), _I32(3), _I32(1)])
+    def typer(_: Any, array: Any, offset: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            pointer = address(context, builder, array, args[0], args[1], ir.IntType(8), span=0)
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, _I32(int(to_write)), _I32(3), _I32(1)])
 
-    return types.void(array, types.intp), emit
+        return types.void(array, types.intp), emit
+
+    return intrinsic(typer)
+
+
+prefetch, prefetch_to_write = _prefetcher(False), _prefetcher(True)
 
 
 def _llvm(name: str) -> Callable[..., Any]:

@@ -66,6 +66,8 @@ def moments(dense: np.ndarray, weights: np.ndarray, threads: int) -> tuple[np.nd
 
     rows = max(256, _BLOCK_CELLS // max(dense.shape[1], 1))
     weight, first, second, missing = np.sum(parallel_blocks(block, len(dense), rows, threads), axis=0)
+    if not np.isfinite(second).all():
+        raise ValueError("a column's values are too far apart, over 1e150, for its spread to be computed: rescale it")
     weight[weight == 0] = 1
     shift = first / weight
     return origins + shift, np.sqrt(np.maximum(second / weight - shift * shift, 0)), missing > 0
@@ -194,16 +196,18 @@ class MatrixRecipe(Record):
             _BLOCK_CELLS // max(self.dense_width, 1) + 1,
             threads,
         )
-        blocks = [self._one_hot(table, feature, dtype) for feature in self.large_categories]
+        blocks = [self._one_hot(table, dtype)] if len(self.large_categories) else []
         if table.sparse is not None:
             blocks.append(self._weighted_terms(table.sparse).astype(dtype, copy=False))
         return Matrix(dense, scipy.sparse.hstack(blocks, format="csr") if len(blocks) > 1 else next(iter(blocks), None))
 
-    def _one_hot(self, table: Table, feature: int, dtype: type[np.floating]) -> scipy.sparse.csr_array:
-        codes = table.dense[:, feature]
-        known = ~np.isnan(codes)
-        parts = np.ones(known.sum(), dtype), codes[known].astype(np.int32), np.concatenate([[0], np.cumsum(known)])
-        return scipy.sparse.csr_array(parts, shape=(len(table), self.schema.level_counts[feature]))
+    def _one_hot(self, table: Table, dtype: type[np.floating]) -> scipy.sparse.csr_array:
+        counts = self.schema.level_counts[self.large_categories]
+        columns = table.dense[:, self.large_categories] + (np.cumsum(counts, dtype=np.int64) - counts)
+        known = ~np.isnan(columns)
+        bounds = np.concatenate([[0], np.cumsum(known.sum(axis=1))])
+        parts = np.ones(bounds[-1], dtype), columns[known].astype(np.int32), bounds
+        return scipy.sparse.csr_array(parts, shape=(len(table), counts.sum()))
 
     def _weighted_terms(self, sparse: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
         """Text as (1 + ln count) · idf, each cell of text at unit length. Elsewhere a missing entry becomes zero."""

@@ -94,7 +94,12 @@ def _number_cuts(owners: np.ndarray, values: np.ndarray, width: int) -> tuple[np
 
 @kernel
 def _number_leaves(
-    bounds: np.ndarray, first_child: np.ndarray, child_count: np.ndarray, value: np.ndarray, leaves: np.ndarray, out: np.ndarray
+    bounds: np.ndarray,
+    first_child: np.ndarray,
+    child_count: np.ndarray,
+    value: np.ndarray,
+    leaves: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """A first child keeps its parent's number, and a second takes the next."""
     first_leaf = 0

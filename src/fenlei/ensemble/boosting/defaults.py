@@ -4,6 +4,8 @@ import dataclasses
 
 import numpy as np
 
+from fenlei.base.sample import Sample
+from fenlei.ensemble.boosting.statistics import large_categories
 from fenlei.table.bins import MOST_BINS
 
 MOST_ROUNDS = 5000
@@ -15,10 +17,10 @@ class Defaults:
     """Named as the estimators' parameters."""
 
     max_bins: int
+    min_samples_leaf: int
+    l2_regularization: float
     learning_rate: float = 0.1
     max_leaf_nodes: int = 31
-    min_samples_leaf: int = 20
-    l2_regularization: float = 1.0
     subsample: float = 1.0
     max_features: float = 1.0
     split_noise: float = 0.0
@@ -26,26 +28,36 @@ class Defaults:
     n_iter_no_change: int = 10
 
 
-def plain_defaults(rows: float, dense_features: int) -> Defaults:
-    """For a given number of rounds: textbook boosting, which draws no random numbers."""
+def plain_defaults(sample: Sample) -> Defaults:
+    """For a given number of rounds: textbook boosting."""
+    rows = sample.repeats.sum()
     return Defaults(
-        max_bins=int(np.clip(_HISTOGRAM_CELLS // max(dense_features, 1), 32, MOST_BINS)),
+        max_bins=int(np.clip(_HISTOGRAM_CELLS // max(sample.table.dense_count, 1), 32, MOST_BINS)),
         min_samples_leaf=int(np.clip(rows // 20, 1, 20)),
+        # With many classes hessians are small, and a penalty that a large table does not need would slow the fit.
+        l2_regularization=min(1.0, (2000 / rows) ** 2) if sample.class_count > 2 else 1.0,
     )
 
 
-def tuned_defaults(rows: float, dense_features: int, outputs: int) -> Defaults:
-    """For a number of rounds that is found by validation: small, randomised steps."""
+def tuned_defaults(sample: Sample) -> Defaults:
+    """For a number of rounds that is found by validation: smaller, randomised steps, and trees that grow with the table."""
+    rows, plain = len(sample), plain_defaults(sample)
+    size = int(np.searchsorted([5_000, 20_000, 100_000], rows, side="right"))
+    rate = (0.04, 0.05, 0.06, 0.1)[size] * (2 if sample.class_count > 10 else 1)
     return dataclasses.replace(
-        plain_defaults(rows, dense_features),
-        learning_rate=0.05,
-        subsample=0.8,
-        max_features=0.5,
-        category_pairs=True,
-        n_iter_no_change=40,
+        plain,
+        learning_rate=rate,
+        max_leaf_nodes=(16, 31, 48, 127)[size],
+        min_samples_leaf=min(plain.min_samples_leaf, (5, 10, 10, 20)[size]),
+        subsample=(0.8, 0.8, 0.9, 1.0)[size],
+        max_features=(0.35, 0.5, 0.5, 0.7)[size],
+        split_noise=1.0,
+        # Among many number columns, the pairs' statistics add more noise than signal.
+        category_pairs=2 * len(large_categories(sample.table.schema, rows)) >= sample.table.dense_count,
+        n_iter_no_change=round(2 / rate),
     )
 
 
 def fold_count(rows: int) -> int:
-    """How many folds decide the number of rounds. One means a hold-out."""
-    return 4 if rows < 10_000 else 1
+    """How many of four folds decide the number of rounds. One means a hold-out."""
+    return 4 if rows < 5_000 else 2 if rows < 10_000 else 1

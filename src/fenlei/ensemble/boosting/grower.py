@@ -61,7 +61,7 @@ def _split_leaf(coded: Coded, scratch: Scratch, units: Units, leaf: int, new_lea
 def grow_tree(
     coded: Coded, settings: Any, units: Units, seed: int, barrier: np.ndarray, crew: Crew, member: int, scratch: Scratch
 ) -> int:
-    """Grow `scratch.nodes` from the root's rows in `scratch.ranges[0]`. Returns the leaves, or 0 if the crew gave up."""
+    """Grow `scratch.nodes` from the root's rows in `scratch.ranges[0]`. Returns its leaves; 0 if the crew gave up."""
     nodes, gains, shards = scratch.nodes, scratch.leaf_gains, len(crew.partials)
     groups = crew.groups[member], crew.groups[member + 1]
     built = (np.int64(0), crew.groups[-1]) if shards else groups

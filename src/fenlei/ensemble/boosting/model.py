@@ -143,13 +143,9 @@ class GradientBoosting(Estimator):
 
     def _settings(self, sample: Sample, is_tuned: bool) -> Defaults:
         """The parameters, with each "auto" decided."""
-        rows, table = sample.repeats.sum(), sample.table
-        if is_tuned:
-            defaults = tuned_defaults(len(sample), table.dense_count, _outputs(sample.class_count))
-        else:
-            defaults = plain_defaults(rows, table.dense_count)
+        defaults = tuned_defaults(sample) if is_tuned else plain_defaults(sample)
         given = {name: getattr(self, name) for name in vars(defaults) if getattr(self, name) != "auto"}
-        features = max(table.feature_count, 2)
+        features = max(sample.table.feature_count, 2)
         shares = {None: 1.0, "sqrt": features**-0.5, "log2": np.log2(features) / features}
         if "max_features" in given:
             given["max_features"] = shares.get(given["max_features"], given["max_features"])
@@ -176,7 +172,7 @@ class GradientBoosting(Estimator):
             gain_noise=settings.split_noise,
         )
         baseline = loss.baseline(sample.y, sample.weights, sample.class_count)
-        sources = choose_sources(self.schema_, len(baseline), settings.category_pairs)
+        sources = choose_sources(self.schema_, sample.repeats.sum(), len(baseline), settings.category_pairs)
         problem = Problem(
             loss, recipe, settings.max_bins, sources, _directions(self.monotonic_cst, self.schema_), baseline
         )
@@ -229,12 +225,10 @@ def _cross_validate(
     problem: Problem, rule: StoppingRule, sample: Sample, context: FitContext
 ) -> tuple[int, np.ndarray]:
     """The number of rounds for a fit on all rows, and the held-out loss after each round."""
-    count = fold_count(len(sample))
-    splits = (
-        context.plan.folds(sample, count, context.seed)
-        if count > 1
-        else [context.plan.holdout(sample, 0.2, context.seed)]
-    )
+    if (count := fold_count(len(sample))) > 1:
+        splits = context.plan.folds(sample, 4, context.seed)[-count:]
+    else:
+        splits = [context.plan.holdout(sample, 0.2, context.seed)]
     splits = [(train, held) for train, held in splits if len(held)]
     if not splits:
         return 100, np.empty(0)

@@ -38,11 +38,11 @@ def _own_part(crew: Crew, member: int, start: int, stop: int) -> slice:
 @kernel
 def _exact_sums(
     rows: Rows, output: int, is_coarse: bool, scales: tuple[float, float], own: np.ndarray
-) -> tuple[int, int]:
+) -> tuple[np.int64, np.int64]:
     """Σ gradient and Σ hessian with 31 more bits than the cells have."""
     gradients, hessians = rows.gradients[output, 0], rows.gradients[output, 1]
     gradient_scale, hessian_scale = np.float32(scales[0] * _EXTRA_BITS), np.float32(scales[1] * _EXTRA_BITS)
-    gradient = hessian = 0
+    gradient = hessian = np.int64(0)
     for row in own:
         repeats = 1 if is_coarse else rows.repeats[row]
         gradient += np.int64(gradients[row] * gradient_scale) * repeats

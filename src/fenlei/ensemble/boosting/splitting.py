@@ -11,7 +11,20 @@ import numpy as np
 
 from fenlei.compute.draws import random_bits
 from fenlei.compute.jit import inline, kernel
-from fenlei.compute.vectors import bits, convert, fma, lane, load, maximum, minimum, reinterpret, shuffle, splat, store, where
+from fenlei.compute.vectors import (
+    bits,
+    convert,
+    fma,
+    lane,
+    load,
+    maximum,
+    minimum,
+    reinterpret,
+    shuffle,
+    splat,
+    store,
+    where,
+)
 from fenlei.ensemble.boosting.histogram import cell_offset
 from fenlei.ensemble.boosting.state import CATEGORY, CELL, GROUP, LINE, NUMBER, Coded
 
@@ -96,7 +109,11 @@ def _scan(
     `directions` is None if nothing constrains the steps, which compiles to a much shorter loop.
     """
     g, h, rows = left
-    all_g, all_h, most_rows = splat(node.total[0], GROUP), splat(node.total[1], GROUP), node.total[2] - units.fewest_rows
+    all_g, all_h, most_rows = (
+        splat(node.total[0], GROUP),
+        splat(node.total[1], GROUP),
+        node.total[2] - units.fewest_rows,
+    )
     best, best_at = splat(np.float32(0), GROUP), splat(np.int32(0), GROUP)
     for at in range(LINE, second - first, LINE):
         more_g, more_h, more_rows = _line(histogram, first + at, second + at)
@@ -144,7 +161,7 @@ def _offer(best: Any, gain: float, preference: float, slot: int) -> bool:
 @kernel
 def _best_category_cut(
     histogram: np.ndarray, first: int, bin_count: int, node: Any, units: Units, keys: np.ndarray, ordered: np.ndarray
-) -> tuple[float, int, int]:
+) -> tuple[np.float32, int, int]:
     """Sort the levels by their mean gradient into `ordered`, and find the best cut: (score, levels left of it, levels).
 
     Rare levels stand together with the missing cells, as bin 0.

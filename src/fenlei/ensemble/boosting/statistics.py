@@ -15,13 +15,16 @@ from fenlei.base.sample import Sample
 from fenlei.compute.jit import kernel
 from fenlei.compute.threads import parallel_blocks, parallel_map
 from fenlei.records import Record, require, require_array, require_indices
+from fenlei.table.bins import MOST_BINS
 from fenlei.table.cells import Kind
 from fenlei.table.schema import Schema
 from fenlei.table.typed import Table, read_only
 
-MOST_PLAIN_LEVELS = 32
+_MOST_PLAIN_LEVELS = 32
+_ROWS_PER_PLAIN_LEVEL = 100  # with this many, a category may have as many levels as there are bins
 _FOLDS = 8
-_PRIOR_ROWS = 4.0
+_PRIOR_ROWS = 2.0
+_STEPS_PER_DEVIATION = 12  # finer means would tell a tree which fold a row is in
 _MOST_MEANS = 96  # over all pairs
 _ALONE = -1
 
@@ -73,10 +76,15 @@ def _look_up(
                 out[row, dense.shape[1] + source * width + part] = values[at, part] * (keys[at] == wanted[row])
 
 
-def choose_sources(schema: Schema, outputs: int, with_pairs: bool) -> np.ndarray:
+def large_categories(schema: Schema, rows: float) -> list[int]:
+    """The dense features with too many levels for a tree to group freely."""
+    most_levels = np.clip(rows // _ROWS_PER_PLAIN_LEVEL, _MOST_PLAIN_LEVELS, MOST_BINS)
+    return np.flatnonzero(schema.level_counts > most_levels).tolist()
+
+
+def choose_sources(schema: Schema, rows: float, outputs: int, with_pairs: bool) -> np.ndarray:
     """The large categories, then pairs of categories with a large one among them, as int64[sources, 2]."""
-    counts = schema.level_counts
-    large = [] if schema.is_sparse else np.flatnonzero(counts > MOST_PLAIN_LEVELS).tolist()
+    counts, large = schema.level_counts, [] if schema.is_sparse else large_categories(schema, rows)
     sources = [(feature, _ALONE) for feature in large]
     if with_pairs and large:
         largest = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _MOST_MEANS)].tolist()
@@ -92,23 +100,25 @@ class CategoryStatistics(Record):
     sources: np.ndarray  # int64[sources, 2]: dense features, the second −1 for a category alone
     bounds: np.ndarray
     keys: np.ndarray
-    values: np.ndarray  # float32[keys, outputs + 1]: each output's smoothed mean less the overall one, then the rows
+    values: np.ndarray  # float32[keys, outputs + 1]: each output's smoothed, standardised mean, then the rows
 
     @classmethod
     def learn(cls, sample: Sample, sources: np.ndarray, context: FitContext) -> tuple[CategoryStatistics, Table]:
         """Also returns the sample's table with its statistics added, each row's taken from the other folds."""
         table, weights = sample.table, sample.weights * (sample.repeats.sum() / sample.weights.sum())
         targets = sample.y[:, None] == np.arange(sample.class_count == 2, sample.class_count)
-        targets = targets if sample.class_count else sample.y[:, None] / (np.abs(sample.y).max() or 1)
-        amounts = np.column_stack([(targets - np.average(targets, 0, weights)) * weights[:, None], weights])
-        width, folds = amounts.shape[1], context.plan.folds(sample, _FOLDS, context.seed)
+        targets = targets if sample.class_count else sample.y[:, None]
+        targets = targets - np.average(targets, 0, weights)
+        targets /= np.maximum(np.sqrt(np.average(targets**2, 0, weights)), 1e-300)
+        amounts = np.column_stack([targets * weights[:, None], weights, np.ones(len(table))])
+        width, folds = amounts.shape[1] - 1, context.plan.folds(sample, _FOLDS, context.seed)
         added = np.zeros((len(sources), len(table), width), np.float32)
 
         def summarise(rows: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-            sums = np.zeros((count, width))
+            sums = np.zeros((count, width + 1))
             _add_rows(rows, groups, amounts, sums)
-            sums[:, :-1] /= sums[:, -1:] + _PRIOR_ROWS
-            return sums.astype(np.float32)
+            sums[:, :-2] = np.rint(sums[:, :-2] / (sums[:, -2:-1] + _PRIOR_ROWS) * _STEPS_PER_DEVIATION)
+            return np.delete(sums, -2, 1).astype(np.float32)
 
         def learn_source(source: int) -> tuple[np.ndarray, np.ndarray]:
             context.checkpoint()
@@ -119,7 +129,7 @@ class CategoryStatistics(Record):
             for train, held in folds:
                 added[source, held] = summarise(train, groups, len(keys)).take(groups[held], axis=0)
             # A later row will count the training rows like it, so a training row must not count itself.
-            added[source, :, -1] = overall[groups, -1] - weights
+            added[source, :, -1] = overall[groups, -1] - 1
             return keys, overall
 
         keys, values = zip(*parallel_map(learn_source, range(len(sources)), context.threads), strict=True)

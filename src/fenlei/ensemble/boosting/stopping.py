@@ -18,7 +18,7 @@ class StoppingRule:
     tolerance: float
 
     def best_round(self, losses: np.ndarray) -> int | None:
-        """How many rounds to keep, or None to go on. It ignores all after the stop, however far the run overshot."""
+        """How many rounds to keep, or None to go on. Rounds after the stop are ignored."""
         lowest = np.minimum.accumulate(losses)
         stalled = np.flatnonzero(lowest[: -self.patience] - lowest[self.patience :] <= self.tolerance)
         if len(stalled):

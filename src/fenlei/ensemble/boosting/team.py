@@ -26,7 +26,7 @@ class Team:
 
     @classmethod
     def plan(cls, coded: Coded, learned_rows: int, outputs: int, leaves: int, threads: int, whole_rows: bool) -> Team:
-        """Outputs go side by side if they divide well. Otherwise a crew divides a tall table's rows or a wide one's groups.
+        """Outputs go side by side if they divide well; or a crew divides a tall table's rows, a wide one's groups.
 
         With `whole_rows`, every member has all the rows.
         """

@@ -23,7 +23,7 @@ def test_both_products_equal_numpy_s(rows, depth):
     a, b, c = whole_numbers(0, rows, depth), whole_numbers(1, depth, PANEL), whole_numbers(2, rows, PANEL)
     for add, left in ((add_product, a), (add_transposed_product, a.T)):
         result = c.flatten()
-        add(*in_panels(left), b.ravel(), result, rows, depth)
+        add(*in_panels(left), b.ravel(), result, rows, depth, result)
         assert_array_equal(result.reshape(c.shape), c + a @ b)
 
 

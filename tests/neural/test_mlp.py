@@ -153,6 +153,43 @@ def test_weights_move_the_probabilities():
         assert model.fit(X, y, sample_weight=1 + 3 * y).predict_proba(X[:1])[0, 1] == pytest.approx(0.8, abs=0.02)
 
 
+def test_partial_fit_on_all_rows_is_an_epoch(tmp_path):
+    X, y = noisy()
+    options = {"preset": "plain", "shuffle": False, "batch_size": 64}
+    whole, online = network(max_iter=3, **options).fit(X, y), network(**options)
+    for _ in range(3):
+        fenlei.save(online.partial_fit(X, y, classes=[0, 1]), tmp_path / "model")
+        online = fenlei.load(tmp_path / "model")
+    assert_array_equal(online.predict_proba(X), whole.predict_proba(X))
+    assert online.loss_curve_ == whole.loss_curve_
+    with pytest.raises(ValueError, match="solver"):
+        online.set_params(solver="sgd").partial_fit(X, y)
+
+
+@both_presets
+def test_partial_fit_learns_what_its_first_row_lacked(preset):
+    X = np.random.default_rng(0).standard_normal((6000, 3))
+    y = X.argmax(axis=1)
+    model = network(preset=preset, batch_size=20).partial_fit(X[:1], y[:1], classes=[0, 1, 2])
+    for part in np.split(np.arange(5000), 25):
+        model.partial_fit(X[part], y[part])
+    assert model.score(X[5000:], y[5000:]) > 0.9
+
+
+def test_partial_fit_goes_on_from_fit():
+    X, y = mixed(600)
+    model = network(max_iter=15).fit(X[:300], y[:300])
+    before = log_loss(y[300:], model.predict_proba(X[300:]))
+    assert log_loss(y[300:], model.partial_fit(X[300:], y[300:]).predict_proba(X[300:])) < before
+
+
+def test_partial_fit_heeds_weights_one_row_at_a_time():
+    model = network((), preset="plain", solver="sgd", learning_rate_init=0.01, class_weight={1: 4.0})
+    for row in range(300):
+        model.partial_fit([[0.0]], [row % 2], classes=[0, 1])
+    assert model.predict_proba([[0.0]])[0, 1] == pytest.approx(0.8, abs=0.03)
+
+
 def test_overflow_is_an_error_and_never_a_result():
     X, y = noisy()
     with pytest.raises(ValueError, match="overflowed"):

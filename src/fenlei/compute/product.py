@@ -3,15 +3,19 @@
 BLAS repacks both operands on every call, which a product of a few microseconds cannot repay. Here a matrix is stored in
 *panels* of PANEL columns: element (row, column) is at (column // PANEL) · stride + row · PANEL + column % PANEL of a
 flat array. Each element of a result is summed in one fixed order, so it does not depend on how rows are shared out.
+
+A product is told what its caller will write next, as `upcoming`, and claims those cache lines bit by bit as it works:
+taking them back from another core all at once would stall it.
 """
 
 import numpy as np
 
 from fenlei.compute.jit import inline, kernel
-from fenlei.compute.vectors import FLOAT_LANES, fma, load, shuffle, store
+from fenlei.compute.vectors import FLOAT_LANES, fma, load, prefetch, shuffle, store
 
 PANEL = 2 * FLOAT_LANES
 DEPTH = 4096 // PANEL  # this many rows of a panel fill half of the first-level cache
+_LINE = 16  # floats in a cache line
 
 
 @inline
@@ -55,36 +59,53 @@ def _add_tile(
 
 @inline
 def _add_tiles(
-    rows: int, a: np.ndarray, down: int, along: int, run: int, jump: int, b: np.ndarray, depth: int, c: np.ndarray
+    rows: int,
+    a: np.ndarray,
+    down: int,
+    along: int,
+    run: int,
+    jump: int,
+    b: np.ndarray,
+    depth: int,
+    c: np.ndarray,
+    upcoming: np.ndarray,
 ) -> None:
+    per_row = (len(upcoming) // (rows * _LINE) + 1) * _LINE
     row = 0
     while row < rows:
         left, a_rows, c_rows = rows - row, a[row * down :], c[row * PANEL :]
-        if left >= 6 and left != 8:
+        height = 6 if left >= 6 and left != 8 else 4 if left >= 4 else 1
+        for at in range(row * per_row, min((row + height) * per_row, len(upcoming)), _LINE):
+            prefetch(upcoming, at)
+        if height == 6:
             _add_tile(6, a_rows, down, along, run, jump, b, depth, c_rows)
-            row += 6
-        elif left >= 4:
+        elif height == 4:
             _add_tile(4, a_rows, down, along, run, jump, b, depth, c_rows)
-            row += 4
         else:
             _add_tile(1, a_rows, down, along, run, jump, b, depth, c_rows)
-            row += 1
+        row += height
 
 
 @kernel
-def add_product(a: np.ndarray, stride: int, b: np.ndarray, c: np.ndarray, rows: int, depth: int) -> None:
+def add_product(
+    a: np.ndarray, stride: int, b: np.ndarray, c: np.ndarray, rows: int, depth: int, upcoming: np.ndarray
+) -> None:
     """c += a · b, where a is [rows, depth] and b and c are one panel each. Fastest with depth up to DEPTH."""
-    _add_tiles(rows, a, PANEL, 1, PANEL, stride, b, depth, c)
+    _add_tiles(rows, a, PANEL, 1, PANEL, stride, b, depth, c, upcoming)
 
 
 @kernel
-def add_transposed_product(a: np.ndarray, stride: int, b: np.ndarray, c: np.ndarray, rows: int, depth: int) -> None:
+def add_transposed_product(
+    a: np.ndarray, stride: int, b: np.ndarray, c: np.ndarray, rows: int, depth: int, upcoming: np.ndarray
+) -> None:
     """c += aᵀ · b, where a is [depth, rows] and b and c are one panel each."""
+    panels = panel_count(rows)
     for first in range(0, depth, DEPTH):
-        run = min(DEPTH, depth - first)
-        for panel in range(panel_count(rows)):
+        run, b_rows = min(DEPTH, depth - first), b[first * PANEL :]
+        for panel in range(panels):
             a_panel, c_rows = a[panel * stride + first * PANEL :], c[panel * PANEL * PANEL :]
-            _add_tiles(min(PANEL, rows - panel * PANEL), a_panel, 1, PANEL, run, 0, b[first * PANEL :], run, c_rows)
+            part = upcoming[len(upcoming) * panel // panels : len(upcoming) * (panel + 1) // panels]
+            _add_tiles(min(PANEL, rows - panel * PANEL), a_panel, 1, PANEL, run, 0, b_rows, run, c_rows, part)
 
 
 @kernel

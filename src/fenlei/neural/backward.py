@@ -32,6 +32,6 @@ def backward(
                     store(sums, row * PANEL, zeros)
                 own = weights[layer[START] + first // PANEL * layer[STRIDE] + (1 + panel * PANEL) * PANEL :]
                 transpose(own, layer[STRIDE], panel_count(depth), scratch)
-                add_product(read, stride, scratch, sums, rows, depth)
+                add_product(read, stride, scratch, sums, rows, depth, sums[stride:][: rows * PANEL])
                 for at in range(0, rows * PANEL if first + depth == layer[OUTPUTS] else 0, PANEL):
                     store(sums, at, load(sums, at, PANEL) * load(slopes, place + at, PANEL))

@@ -110,7 +110,9 @@ def forward(
                         store(sums, row * PANEL, load(own, 0, PANEL))
                     if index == 0 and len(inputs[1]):
                         _add_sparse(inputs, rows, own[(1 + depth) * PANEL :], sums)
-                add_product(read, stride, own[(1 + first) * PANEL :], sums, len(rows), min(DEPTH, depth - first))
+                run, block = min(DEPTH, depth - first), own[(1 + first) * PANEL :]
+                upcoming = sums[stride:][: len(rows) * PANEL]
+                add_product(read, stride, block, sums, len(rows), run, upcoming)
                 if first + DEPTH < depth or index == len(layers) - 1:
                     continue
                 for row in range(len(rows)):

@@ -122,8 +122,7 @@ def _scaled_robustly(recipe: MatrixRecipe, table: Table, some: Table, threads: i
     if not (scales > 0).all():
         ranges = np.fmax.reduce(table.dense).astype(np.float64) - np.fmin.reduce(table.dense)
         scales = np.where(scales > 0, scales, ranges[recipe.numbers] / 2)
-    # A column that never varied has untrained weights, so it must stay zero whatever it holds later.
-    return dataclasses.replace(recipe, means=medians, centers=medians, scales=np.where(scales > 0, scales, np.inf))
+    return dataclasses.replace(recipe, means=medians, centers=medians, scales=np.where(scales > 0, scales, 1.0))
 
 
 def _sparse_scales(recipe: MatrixRecipe, table: Table) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fenlei.base.context import FitContext
-from fenlei.base.estimator import Classifier
+from fenlei.base.incremental import IncrementalClassifier
 from fenlei.base.parameters import Between, Count, NonNegative, OpenShare, Positive, fitted
 from fenlei.base.sample import Sample
 from fenlei.neural.forward import Inputs
@@ -25,7 +25,7 @@ Auto = Literal["auto"]
 BelowOne = Annotated[float, Between(0, 1)]
 
 
-class MLPClassifier(Classifier):
+class MLPClassifier(IncrementalClassifier):
     """A fully connected network, trained in float32 on the log loss.
 
     `preset="tabular"` adds robust scaling, embeddings for categories and numbers, and a schedule of cycles with early
@@ -88,13 +88,27 @@ class MLPClassifier(Classifier):
         self.network_ = trainer.network(*best) if best else trainer.network(trainer.weights())
         self.progress_ = trainer.progress(with_moments=False)
 
+    def _fit_batch(self, sample: Sample, context: FitContext, first: bool) -> None:
+        if first:
+            inputs, settings = self._start(sample, context)
+        elif self.solver != self.progress_.solver:
+            raise ValueError(f"partial_fit cannot change the solver from {self.progress_.solver!r}: call fit")
+        else:
+            encoder = self.network_.inputs
+            inputs = encoder.apply(sample.table, context.threads)
+            settings = Settings.of(self, len(sample), encoder.recipe.dense_width)
+        trainer = Trainer(self.network_, self.progress_, inputs, sample, settings, context, learns_gains=False)
+        loss = trainer.run_epoch(np.arange(len(sample)), None)
+        self.network_, self.progress_ = trainer.network(trainer.weights()), trainer.progress(with_moments=True)
+        self.loss_curve_.append(loss)
+
     def _start(self, sample: Sample, context: FitContext) -> tuple[Inputs, Settings]:
         """Become an untrained network for this sample."""
         kind = TabularInputs if self.preset == "tabular" else NetworkInputs
         encoder, inputs = kind.learn(sample, self.standardize, context.threads)
         settings = Settings.of(self, len(sample), encoder.recipe.dense_width)
         self.network_ = untrained(encoder, inputs, sample, settings, context.random())
-        self.progress_ = Progress(rate_factors(inputs, settings))
+        self.progress_ = Progress(self.solver, rate_factors(inputs, settings))
         self.loss_curve_, self.validation_losses_ = [], []
         return inputs, settings
 
@@ -121,7 +135,11 @@ class MLPClassifier(Classifier):
     def _validate_fitted(self) -> None:
         network, progress = self.network_, self.progress_
         require(isinstance(network, Network) and isinstance(progress, Progress), "network")
-        require(network.inputs.recipe.schema is self.schema_ and network.class_count == len(self.present_), "network")
+        schema = network.inputs.recipe.schema
+        require(np.array_equal(schema.level_counts, self.schema_.level_counts), "network inputs")
+        require(np.array_equal(schema.sparse_columns, self.schema_.sparse_columns), "network inputs")
+        require(network.class_count == len(self.present_), "network outputs")
+        require(isinstance(self.loss_curve_, list) and isinstance(self.validation_losses_, list), "loss curve")
         require(len(progress.rate_factors) == len(network.coefs), "training progress")
         for moment in progress.moments:
             require([coef.shape for coef in moment.coefs] == [coef.shape for coef in network.coefs], "moments")

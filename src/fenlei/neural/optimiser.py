@@ -89,7 +89,8 @@ def update_dense(
             start, delta = layer[START] + panel * layer[STRIDE], deltas[(layer[WRITES] + panel) * stride :]
             count = min(BLOCK, layer[INPUTS] - first)
             read = values[(layer[READS] + first // PANEL) * stride :]
-            add_transposed_product(read, stride, delta, gradients, count, batch_size)
+            upcoming = state[0][start + (1 + first) * PANEL :][: count * PANEL]
+            add_transposed_product(read, stride, delta, gradients, count, batch_size, upcoming)
             for row in range(count if index == 0 and pulls.size else 0):
                 weight = load(state[0], start + (1 + first + row) * PANEL, PANEL)
                 pulls[panel, first + row] = total(weight * load(gradients, row * PANEL, PANEL))

@@ -83,6 +83,7 @@ class Settings:
         if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
             raise ValueError(f"hidden_layer_sizes must be integers above 0, not {estimator.hidden_layer_sizes!r}")
         chosen["hidden_layer_sizes"] = tuple(map(int, sizes))
+        chosen["batch_size"] = int(min(chosen["batch_size"], rows))
         return cls(**chosen)
 
     @property

@@ -37,7 +37,8 @@ def untrained(
     for index, fan_in in enumerate(_fans_in(inputs, settings)[:-1]):
         drawn = coefs[index] if index else coefs[0][:dense_width]
         drawn[:] = uniform(np.sqrt((6 if index else 3) / fan_in), *drawn.shape)
-    priors = np.log(np.maximum(sample.class_totals() / sample.weights.sum(), 1e-3 / len(sample)))
+    coefs[0][:dense_width][~inputs[0].any(axis=0)] = 0  # a column that never varied must have no say
+    priors = np.log((sample.class_totals() / sample.weights.mean() + 1) / (len(sample) + sample.class_count))
     intercepts = [uniform(0.5, size) for size in settings.hidden_layer_sizes]
     intercepts.append((np.diff(priors) if outputs == 1 else priors).astype(np.float32))
     return Network(encoder, settings.activation, coefs, intercepts)

@@ -32,14 +32,17 @@ _OVERFLOW = "the network's weights overflowed: lower learning_rate_init, or set 
 class Progress(Record):
     """What `partial_fit` needs, besides the network, to go on where training left off."""
 
+    solver: str
     rate_factors: np.ndarray  # float64[layers]
     rows_seen: int = 0
+    mean_weight: float = 0.0  # of the rows seen
     steps: int = 0  # that went into the moments
     moments: list[Network] = dataclasses.field(default_factory=list)  # the first and the second, if they were kept
 
     def validate(self) -> None:
         require_array(self.rate_factors, np.float64, (None,), "training progress")
         require(all(type(count) is int and 0 <= count < 2**62 for count in (self.rows_seen, self.steps)), "steps")
+        require(isinstance(self.mean_weight, float) and 0 <= self.mean_weight < np.inf, "mean weight")
         require(isinstance(self.moments, list) and len(self.moments) in (0, 2), "moments")
         require(all(isinstance(moment, Network) for moment in self.moments), "moments")
 
@@ -61,7 +64,9 @@ class Trainer:
         self._factors, self._rows_seen, self._steps = progress.rate_factors, progress.rows_seen, progress.steps
         self._layers, self._activation = network.layers, ACTIVATIONS.index(network.activation)
         self._labels = sample.y.astype(np.int32, copy=False)
-        self._mean_weight = float(sample.weights.mean())
+        # Over all rows so far, or `partial_fit` on one row at a time would take no notice of weights.
+        new = len(sample) / (len(sample) + progress.rows_seen)
+        self._mean_weight = float(new * sample.weights.mean() + (1 - new) * progress.mean_weight)
         self._row_weights = (sample.weights / self._mean_weight).astype(np.float32)
         self._random = context.child(progress.rows_seen).random()
         self.schedule = Schedule(settings)
@@ -69,7 +74,7 @@ class Trainer:
         weights, *moments = (pack(self._layers, part.coefs, part.intercepts) for part in (network, *progress.moments))
         self._state = weights, *(moments or [aligned_zeros(len(weights), np.float32) for _ in range(2)])
 
-        batch_size, panels = min(settings.batch_size, len(sample)), panel_count(self._layers[:, OUTPUTS])
+        batch_size, panels = settings.batch_size, panel_count(self._layers[:, OUTPUTS])
         depths = self._layers[:, INPUTS].astype(float)
         depths[0] += 3 * inputs[1][-1] / len(sample) if len(inputs[1]) else 0
         row_work = int((depths * panels).sum() * PANEL) + 1
@@ -174,6 +179,5 @@ class Trainer:
         return dataclasses.replace(self._network, coefs=coefs, intercepts=intercepts)
 
     def progress(self, with_moments: bool) -> Progress:
-        if not with_moments:
-            return Progress(self._factors, self._rows_seen)
-        return Progress(self._factors, self._rows_seen, self._steps, [*map(self.network, self._state[1:])])
+        steps, moments = (self._steps, [*map(self.network, self._state[1:])]) if with_moments else (0, [])
+        return Progress(self._settings.solver, self._factors, self._rows_seen, self._mean_weight, steps, moments)

@@ -1,0 +1,63 @@
+"""JSON Lines, or one JSON array of objects. Nested objects become columns such as `address.city`."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from fenlei.table.files.columns import Cells
+from fenlei.table.files.expectations import Expectations
+from fenlei.table.files.limits import DEEPEST_NESTING, check_shape
+
+_BETWEEN = re.compile(r"(?:[\s,]++|(?:#|//|```)[^\r\n]*+)*+")  # comments, too
+SIGNATURE = re.compile(_BETWEEN.pattern + r'(\[\s*+)?\{\s*+["}]')
+
+_TOO_DEEP = f"it is nested more than {DEEPEST_NESTING} levels deep, which is the limit"
+_CELL_COST = 2
+
+
+def _objects(text: str) -> Iterator[dict[str, Any]]:
+    # Numbers stay as they are written, to be typed with the rest of their column.
+    decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+    at = 0
+    while (at := _BETWEEN.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+        try:
+            value, end = decoder.raw_decode(text, at)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"line {error.lineno} is not valid JSON: {error.msg}") from None
+        except RecursionError:
+            raise ValueError(_TOO_DEEP) from None
+        for item in value if isinstance(value, list) else [value]:
+            if not isinstance(item, dict):
+                raise ValueError(f"line {text.count('\n', 0, at) + 1} holds something other than JSON objects")
+            yield item
+        at = end
+
+
+def _flat(value: Any, name: str, depth: int) -> Iterator[tuple[str, str]]:
+    """A list becomes its items with spaces between."""
+    if depth > DEEPEST_NESTING:
+        raise ValueError(_TOO_DEEP)
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _flat(item, f"{name}.{key}" if name else key, depth + 1)
+    elif isinstance(value, list):
+        yield name, " ".join(cell for item in value for _, cell in _flat(item, name, depth + 1))
+    elif value is not None:
+        yield name, value if isinstance(value, str) else json.dumps(value)
+    else:
+        yield name, ""
+
+
+def read_json_lines(text: str, expectations: Expectations) -> Cells:
+    columns: dict[str, dict[int, str]] = {}
+    count = 0
+    for count, item in enumerate(_objects(text), 1):
+        for name, cell in _flat(item, "", 0):
+            columns.setdefault(name, {})[count - 1] = cell
+    check_shape(count, len(columns), len(text), _CELL_COST)
+    blank = pl.repeat(None, count, dtype=pl.String, eager=True)
+    series = [blank.clone().scatter(list(cells), pl.Series(list(cells.values()))) for cells in columns.values()]
+    return Cells(pl.DataFrame(dict(zip(expectations.name_columns(list(columns)), series, strict=True))))

@@ -1,0 +1,31 @@
+"""LIBSVM's format: a label, then `index:value` for each feature that is not zero."""
+
+import io
+import re
+
+import numpy as np
+import polars as pl
+lazy from sklearn.datasets import load_svmlight_file
+
+from fenlei.table.files.columns import Cells
+from fenlei.table.files.expectations import Expectations
+from fenlei.table.files.limits import check_shape
+
+SIGNATURE = re.compile(
+    r"(\s*+(#[^\r\n]*+|[-+]?\d++(?=\s*?[\r\n])))*+\s*+[-+.\deE]++[ \t]++(qid:\d+ +)?\d+:[-+.\deE]++\s"
+)
+
+
+def read_libsvm(text: str, expectations: Expectations) -> Cells:
+    """The columns are `label`, then `feature_1` and so on: up to the highest index in the file or in the model."""
+    try:
+        matrix, labels = load_svmlight_file(io.BytesIO("\n".join(text.splitlines()).encode()), zero_based=True)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"it starts as a LIBSVM file, but: {error}") from None
+    known = [int(found[1]) for name in expectations.stored if (found := re.fullmatch(r"feature_(\d{1,9})", name))]
+    indices = range(min([1, *known, matrix.indices.min(initial=1)]), max([matrix.shape[1] - 1, *known]) + 1)
+    check_shape(len(labels), len(indices), len(text))
+    matrix.resize(len(labels), indices.stop)
+    features = pl.from_numpy(matrix[:, indices.start :].toarray("F"), [f"feature_{at}" for at in indices], orient="row")
+    is_whole = (np.abs(labels) < 2**53).all() and (labels % 1 == 0).all()
+    return Cells(features.insert_column(0, pl.Series("label", labels.astype(np.int64) if is_whole else labels)))

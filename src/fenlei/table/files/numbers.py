@@ -1,0 +1,53 @@
+"""Numbers as people write them. A format is a convention and perhaps a unit, as in "decimal-comma €"."""
+
+import polars as pl
+
+from fenlei.table.files.marks import is_missing_value
+
+WHOLE, POINT, COMMA = "number", "decimal-point", "decimal-comma"  # whole numbers reveal no decimal mark
+CONVENTIONS = (WHOLE, POINT, COMMA)
+NUMBER_SHAPE = r"^[-+−(]?\s?(\p{Sc}\s?)?[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\)?(\s?[^\d\s][^\d]{0,11})?$"
+
+_UNIT = r"^[-+(]?\s?(\p{Sc})|\d\s?([\p{L}\p{Sc}%°][^\d]{0,11})$"
+_GROUP_MARKS = {WHOLE: "[ '’]", POINT: "[, '’]", COMMA: "[. '’]"}
+_FRACTIONS = {WHOLE: "", POINT: r"(\.\d*)?([eE][-+]?\d+)?", COMMA: r"(,\d*)?([eE][-+]?\d+)?"}
+
+
+def common_unit(cells: pl.Series) -> str:
+    """The currency sign or the unit that most of the cells carry, if there is one."""
+    parts = cells.str.normalize("NFKC").str.extract_groups(_UNIT).struct.unnest()
+    units = parts["1"].fill_null(parts["2"]).drop_nulls()
+    commonest = units.mode().min()
+    return str(commonest) if len(units) and 2 * (units == commonest).sum() > len(cells) else ""
+
+
+def parse_numbers(cells: pl.Series, convention: str, unit: str) -> tuple[pl.Series, pl.Series]:
+    """The column's values, and the cells that are neither such numbers nor marks for a missing one."""
+    values = _cast(cells, convention)
+    if values.null_count() == cells.null_count():
+        return values.fill_nan(None) if convention != WHOLE else values, cells.clear()
+    rows = (values.is_null() & cells.is_not_null()).arg_true()
+    rest = cells.gather(rows)
+    parsed = _cast(_bare(rest, convention, unit), convention)
+    values = values.scatter(rows, parsed)
+    unparsed = rest.filter(parsed.is_null())
+    return values.fill_nan(None) if convention != WHOLE else values, unparsed.filter(~is_missing_value(unparsed))
+
+
+def _cast(cells: pl.Series, convention: str) -> pl.Series:
+    if convention != COMMA:
+        return cells.cast(pl.Int64 if convention == WHOLE else pl.Float64, strict=False)
+    values = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    return values.set(cells.str.contains(".", literal=True).fill_null(False), None)
+
+
+def _bare(cells: pl.Series, convention: str, unit: str) -> pl.Series:
+    """Without the unit and the marks between thousands; null where those are not in their proper places."""
+    group = _GROUP_MARKS[convention]
+    text = pl.first().str.normalize("NFKC").str.replace("−", "-", literal=True)
+    if unit:
+        text = text.str.replace(rf"\s?{pl.escape_regex(unit)}\s?", "")
+    text = text.str.replace(r"^\((.*)\)$", "-$1")  # as accountants write a negative amount
+    proper = rf"^[-+]?([1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}|\d*){_FRACTIONS[convention]}$"
+    cleaned = cells.to_frame().select(text)
+    return cleaned.select(pl.when(pl.first().str.contains(proper)).then(pl.first().str.replace_all(group, "")))[:, 0]

@@ -1,0 +1,200 @@
+"""The ways in which one column of strings can be read. Where there are two, columns.py chooses."""
+
+import dataclasses
+import functools
+
+import polars as pl
+
+from fenlei.table.files.dates import DATE_SHAPE, ISO, likely_patterns, parse_dates
+from fenlei.table.files.marks import MISSING_STRINGS, is_missing_value
+from fenlei.table.files.numbers import COMMA, CONVENTIONS, NUMBER_SHAPE, POINT, WHOLE, common_unit, parse_numbers
+
+STRING_FORMATS = ("string", "category", "text", "label", "verbatim")
+_SAMPLE_SIZE = 200
+_FEW_LEVELS = 10
+_FEW_STRAYS = 3
+_SPREADSHEET_TRUTHS = {"true": True, "false": False, "wahr": True, "falsch": False, "vrai": True, "faux": False}
+_SPREADSHEET_TRUTHS |= {"verdadero": True, "falso": False, "vero": True, "verdadeiro": True}
+_TRUTHS = _SPREADSHEET_TRUTHS | {"1": True, "0": False, "yes": True, "no": False, "t": True, "f": False}
+
+
+@dataclasses.dataclass
+class Reading:
+    format: str
+    values: pl.Series
+    strays: pl.Series = dataclasses.field(default_factory=lambda: pl.Series(dtype=pl.String))  # read as missing
+
+    @property
+    def convention(self) -> str:
+        return convention_of(self.format)
+
+    @property
+    def mixes_marks(self) -> bool:
+        """Whether the strays are all numbers too, with the other decimal mark."""
+        other = {POINT: COMMA, COMMA: POINT}.get(self.convention)
+        return (
+            other is not None
+            and 0 < len(self.strays) == parse_numbers(self.strays, other, unit_of(self.format))[0].count()
+        )
+
+    @property
+    def has_few_strays(self) -> bool:
+        """Such as "refused" or "<0.1": a minority of the cells, with a few spellings."""
+        if self.strays.is_empty():
+            return True
+        spellings = self.strays.n_unique()
+        return len(self.strays) < self.values.count() and spellings <= max(_FEW_STRAYS, self.values.n_unique() // 100)
+
+
+def is_date_format(spelling: str) -> bool:
+    return "%" in spelling and not is_number_format(spelling)
+
+
+def is_number_format(spelling: str) -> bool:
+    return spelling.partition(" ")[0] in CONVENTIONS
+
+
+def convention_of(spelling: str | None) -> str:
+    """A format without its unit."""
+    return spelling.partition(" ")[0] if spelling and is_number_format(spelling) else spelling or ""
+
+
+def unit_of(spelling: str) -> str:
+    return spelling.partition(" ")[2] if is_number_format(spelling) else ""
+
+
+def check_format(spelling: str) -> None:
+    if not (spelling in (*STRING_FORMATS, "boolean") or is_number_format(spelling) or is_date_format(spelling)):
+        choices = ", ".join([*CONVENTIONS, "boolean", *STRING_FORMATS])
+        raise ValueError(f"{spelling!r} is not a format: use one of {choices}, or a date's pattern such as %d/%m/%Y")
+
+
+class Column:
+    """A column of strings. A sample only rules readings out: each one that is offered has seen every cell."""
+
+    def __init__(self, cells: pl.Series) -> None:
+        self.cells = cells.str.strip_chars()
+
+    @functools.cached_property
+    def sample(self) -> pl.Series:
+        """Cells that hold something, from all over the column."""
+        some = self.cells.gather_every(len(self.cells) // _SAMPLE_SIZE | 1)
+        some = some.filter(~is_missing_value(some))
+        if len(some) < min(len(self.cells), _SAMPLE_SIZE) // 4:
+            some = self.cells.filter(~is_missing_value(self.cells))
+        return some.gather_every(len(some) // _SAMPLE_SIZE | 1)
+
+    def readings(self, expected: str | None) -> list[Reading]:
+        """Those of the expected format's kind that fit best, however badly; or, with none expected, any that fit."""
+        if expected is None:
+            return self._discover()
+        if is_number_format(expected):
+            return self._numbers(unit_of(expected) or common_unit(self.sample))
+        if is_date_format(expected):
+            stored = self.read(expected)
+            return [stored] if stored.strays.is_empty() else _best([stored, *self._dates(besides=expected)])
+        return [self.read(expected)]
+
+    def read(self, spelling: str) -> Reading:
+        if is_number_format(spelling):
+            return Reading(spelling, *parse_numbers(self.cells, convention_of(spelling), unit_of(spelling)))
+        if is_date_format(spelling):
+            return Reading(spelling, *parse_dates(self.cells, spelling))
+        if spelling == "boolean":
+            values = self.cells.str.to_lowercase().replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
+            unread = self.cells.filter(values.is_null())
+            return Reading(spelling, values, unread.filter(~is_missing_value(unread)))
+        if spelling == "verbatim":
+            return Reading(spelling, self.cells.replace("", None))
+        strings = self._strings(may_be_codes=spelling == "label")
+        if spelling == "label":
+            return Reading(spelling, _as_labels(strings))
+        return Reading(spelling, strings.cast(pl.Categorical) if spelling == "category" else strings)
+
+    def _discover(self) -> list[Reading]:
+        sample = self.sample
+        if sample.is_empty():
+            strings = self._strings(may_be_codes=False)
+            return [Reading("string" if strings.count() else "", strings)]
+        fitting: list[Reading] = []
+        if 2 * sample.str.contains(DATE_SHAPE).sum() > len(sample):
+            fitting = [reading for reading in _best(self._dates()) if _outweighs_strays(reading)]
+        elif 2 * sample.str.contains(NUMBER_SHAPE).sum() > len(sample):
+            numbers = self._numbers(common_unit(sample))
+            if not self._holds_codes(numbers[0]):
+                fitting = [reading for reading in numbers if _outweighs_strays(reading) or reading.mixes_marks]
+        elif sample.str.to_lowercase().is_in(list(_SPREADSHEET_TRUTHS)).all():
+            fitting = [reading for reading in [self.read("boolean")] if reading.strays.is_empty()]
+        return fitting or [Reading("string", self._strings(may_be_codes=True))]
+
+    def _numbers(self, unit: str) -> list[Reading]:
+        def read(convention: str) -> Reading:
+            return self.read(f"{convention} {unit}".strip())
+
+        def sample_fits(convention: str) -> bool:
+            return parse_numbers(self.sample, convention, unit)[1].is_empty()
+
+        if sample_fits(WHOLE) and (whole := read(WHOLE)).strays.is_empty():
+            return [whole]
+        suited = [convention for convention in (POINT, COMMA) if sample_fits(convention)]
+        if len(suited) == 1 and (only := read(suited[0])).strays.is_empty():
+            return [only]
+        best = _best([read(convention) for convention in CONVENTIONS])
+        if best[0].convention == WHOLE or (len(best) == 2 and best[0].values.equals(best[1].values)):
+            return [dataclasses.replace(best[0], format=f"{WHOLE} {unit}".strip())]
+        return best
+
+    def _dates(self, besides: str = "") -> list[Reading]:
+        return [self.read(pattern) for pattern in likely_patterns(self.sample) if pattern != besides]
+
+    def _holds_codes(self, numbers: Reading) -> bool:
+        """Digits that a number would lose: zeros in front, or more than an integer holds."""
+        if numbers.values.dtype != pl.Int64:
+            return bool(self.sample.str.contains(r"^\d{19,}$").any() and self.sample.str.contains(r"^\d+$").all())
+        return self.cells.str.starts_with("0").sum() > (numbers.values == 0).sum()
+
+    def _strings(self, may_be_codes: bool) -> pl.Series:
+        distinct = self.cells.unique().drop_nulls()
+        marks = set(distinct.filter(distinct.is_in(MISSING_STRINGS)))
+        if "NA" in marks and may_be_codes:  # North America or Namibia, among other codes of two capitals
+            others = distinct.filter(~distinct.is_in(marks))
+            if len(others) >= 2 and others.str.contains("^[A-Z]{2}$").all():
+                marks.remove("NA")
+        strings = self.cells.set(self.cells.is_in(marks).fill_null(False), None) if marks else self.cells
+        return strings if _composed(distinct).equals(distinct) else _composed(strings)
+
+
+def _composed(strings: pl.Series) -> pl.Series:
+    return strings.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+
+
+def _best(readings: list[Reading]) -> list[Reading]:
+    fewest = min((len(reading.strays) for reading in readings), default=0)
+    return [reading for reading in readings if len(reading.strays) == fewest]
+
+
+def _outweighs_strays(reading: Reading) -> bool:
+    """1, 2, 3, 4 and "5+" are categories; a measurement with a few words among it is not."""
+    if reading.strays.is_empty():
+        return True
+    return reading.has_few_strays and (reading.values.dtype != pl.Int64 or reading.values.n_unique() > _FEW_LEVELS)
+
+
+def _as_labels(strings: pl.Series) -> pl.Series:
+    """Numbers if they all are, unless that would lose a zero in front or join 1.1 and 1.10."""
+    distinct = strings.unique().drop_nulls()
+    if distinct.is_empty() or not distinct.str.contains(r"^[-+]?(0|[1-9][0-9]{0,14})(\.[0-9]+)?$").all():
+        return strings
+    if not distinct.str.contains(".", literal=True).any():
+        return strings.cast(pl.Int64)
+    numbers = distinct.cast(pl.Float64)
+    return strings.cast(pl.Float64) if numbers.n_unique() == len(distinct) or (numbers % 1 == 0).all() else strings
+
+
+def declared_format(dtype: pl.DataType) -> str:
+    """The format of a column that came with its type."""
+    if dtype.is_numeric():
+        return POINT if dtype.is_float() else WHOLE
+    if dtype in (pl.Date, pl.Datetime):
+        return ISO
+    return {pl.Boolean: "boolean", pl.String: "string", pl.Categorical: "category"}.get(dtype.base_type(), "")

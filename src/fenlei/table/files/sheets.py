@@ -1,0 +1,84 @@
+"""Spreadsheets."""
+
+import io
+import re
+import zipfile
+import zlib
+
+import fastexcel
+import polars as pl
+
+from fenlei.table.files.columns import Cells
+from fenlei.table.files.expectations import Expectations, plain_name
+from fenlei.table.files.layout import HEAD_ROWS, Row, find_layout, name_columns, trim
+from fenlei.table.files.limits import check_shape, check_unpacked
+from fenlei.table.files.notes import warn
+
+_HEADER_ROWS = 20
+_CELL_COST = 8  # the reader needs this many times the memory for a cell that a frame does
+
+
+def read_sheet(data: bytes, sheet: str | int | None, expectations: Expectations) -> Cells:
+    try:
+        if data.startswith(b"PK"):
+            _check_size(data)
+        book = fastexcel.read_excel(data)
+        grid = _grid(book, _choose_sheet(book, sheet, expectations))
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, IndexError) as error:
+        raise ValueError(f"it is not a spreadsheet, or is damaged ({str(error).partition('\n')[0]})") from None
+    head: list[Row] = [[(cell or "").strip() for cell in row] for row in grid.head(HEAD_ROWS).iter_rows()]
+    layout = find_layout(head, expectations)
+    names, unnamed = name_columns(layout, grid.width, expectations)
+    frame = grid.slice(layout.first_row).rename(dict(zip(grid.columns, names, strict=True)))
+    return Cells(trim(frame.filter(pl.any_horizontal(pl.all().str.strip_chars() != "")), unnamed))
+
+
+def _check_size(data: bytes) -> None:
+    """The reader allocates the whole rectangle, so one cell in the far corner would take 500 GB."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        check_unpacked(sum(part.file_size for part in archive.infolist()), len(data))
+        for part in archive.namelist():
+            if "sheet" in part and part.endswith(".xml"):
+                xml = archive.read(part)
+                rows = max(map(int, re.findall(rb'<row [^>]*?\br="(\d{1,9})"', xml)), default=0)
+                letters = set(re.findall(rb'<c [^>]*?\br="([A-Z]{1,9})[^>/]*>', xml))
+                columns = max((_column_number(name) for name in letters), default=0)
+                check_shape(rows, columns, len(data), _CELL_COST)
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
+def _choose_sheet(book: fastexcel.ExcelReader, sheet: str | int | None, expectations: Expectations) -> str:
+    """Unless one is asked for: the sheet with the most of the expected columns, and then with the most cells."""
+    names = book.sheet_names
+    if sheet in names:
+        return str(sheet)
+    if sheet is not None:
+        if not (str(sheet).isdecimal() and 1 <= int(sheet) <= len(names)):
+            raise ValueError(f"there is no sheet {sheet!r}; the sheets are {', '.join(map(repr, names))}")
+        return names[int(sheet) - 1]
+    merits = {}
+    for name in names if len(names) > 1 else ():
+        found = book.load_sheet(name, header_row=None, n_rows=_HEADER_ROWS, dtypes="string")
+        if found.width and found.visible == "visible":
+            cells = {plain_name(cell) for row in found.to_polars().iter_rows() for cell in row if cell}
+            merits[name] = len(cells & expectations.known_names.keys()), found.total_height * found.width
+    best = max(merits, key=merits.__getitem__, default=names[0])
+    if len(merits) > 1:
+        warn(f"read the sheet {best!r}; --sheet chooses another of {', '.join(map(repr, merits))}")
+    return best
+
+
+def _grid(book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
+    """Every cell as a string."""
+    strings = book.load_sheet(sheet, header_row=None, dtypes="string").to_polars()
+    numbers = book.load_sheet(sheet, header_row=None, dtypes="float").to_polars()
+    return pl.DataFrame([_exact(*pair) for pair in zip(strings, numbers, strict=True)])
+
+
+def _exact(strings: pl.Series, numbers: pl.Series) -> pl.Series:
+    """The reader's strings have nine decimals at most, and put a time of day on the last day of 1899."""
+    is_rounded = (strings.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return strings.zip_with(~is_rounded, numbers.cast(pl.String)).str.strip_prefix("1899-12-31 ")

@@ -1,0 +1,163 @@
+"""What a column means: decided from all its cells, stored in a model, and reused."""
+
+import datetime as dt
+import pickle
+
+import polars as pl
+import pytest
+from sklearn.model_selection import train_test_split
+
+import fenlei
+from contract.estimators import every_estimator, make, target_for
+from fenlei import GradientBoostingClassifier, read_table
+from fenlei.table.files.notes import FileWarning
+
+pytestmark = pytest.mark.filterwarnings("error::fenlei.table.files.notes.FileWarning")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_columns(separator=";", like=None, formats=None, **columns):
+        columns["y"] = [row % 2 for row in range(len(next(iter(columns.values()))))]
+        pl.DataFrame(columns).write_csv(tmp_path / "table.csv", separator=separator)
+        return read_table(tmp_path / "table.csv", like, formats=formats)
+
+    return read_columns
+
+
+@pytest.fixture
+def train(read):
+    def fit(**columns):
+        table = read(**columns)
+        return GradientBoostingClassifier(n_estimators=1).fit(table.drop("y"), table["y"])
+
+    return fit
+
+
+DAY = dt.date(2024, 1, 31)
+MEANINGS = [
+    (["1", " ", "?", "NA", "N/A", "#DIV/0!", " 2 "], [1, None, None, None, None, None, 2], "number"),
+    (["1.5", "NaN", "1e3", "-"], [1.5, None, 1000, None], "decimal-point"),
+    (["16.100", "2.5"], [16.1, 2.5], "decimal-point"),
+    (["16.100", "0.250"], [16.1, 0.25], "decimal-point"),
+    (["16.100", "2,5"], [16100, 2.5], "decimal-comma"),
+    (["16.100", "1.000.000"], [16100, 1e6], "decimal-comma"),
+    (["1,234.5", "(2,000)", "12,34,567"], [1234.5, -2000, 1234567], "decimal-point"),
+    (["1\xa0234,5", "−3"], [1234.5, -3], "decimal-comma"),
+    (["1'234", "１２"], [1234, 12], "number"),
+    (["$1,200.50", "-$3"], [1200.5, -3], "decimal-point $"),
+    (["12,5 kg", "3 kg"], [12.5, 3], "decimal-comma kg"),
+    (["00123", "456"], ["00123", "456"], "string"),
+    (["89012345678901234567890", "89012345678901234567891"], None, "string"),
+    (["1", "2", "3", "5+"], None, "string"),
+    (["None", "unknown", "?", "NA"], ["None", "unknown", None, None], "string"),
+    (["EU", "NA", "AS"], None, "string"),
+    (["e\u0301 ", "é"], ["é", "é"], "string"),
+    (["TRUE", "false", "?"], [True, False, None], "boolean"),
+    (["31/01/2024", "1/2/2024"], [DAY, dt.date(2024, 2, 1)], "%d/%m/%Y"),
+    (["1/31/24", "1/2/24"], [DAY, dt.date(2024, 1, 2)], "%m/%d/%y"),
+    (["01.02.2024", "NA"], [dt.date(2024, 2, 1), None], "%d.%m.%Y"),
+    (["1. 2. 2024"], [dt.date(2024, 2, 1)], "%d.%m.%Y"),
+    (["31 Jan 2024", "31 January 2024"], [DAY, DAY], "%d %B %Y"),
+    (["2024年1月31日"], [DAY], "%Y年%m月%d日"),
+    (["2024-01-31", "2024-01-31T12:00:00+02:00"], [dt.datetime(2024, 1, 31, h) for h in (0, 10)], "%Y-%m-%d"),
+    (["1/31/2024 3:04 PM"], [dt.datetime(2024, 1, 31, 15, 4)], "%m/%d/%Y"),
+    (["9:30", "17:00:05"], [dt.time(9, 30), dt.time(17, 0, 5)], "%H:%M"),
+]
+
+
+@pytest.mark.parametrize(("cells", "values", "spelling"), MEANINGS)
+def test_meanings(read, cells, values, spelling):
+    table = read(x=cells)
+    assert (table["x"].to_list(), table.column_formats["x"]) == (values or cells, spelling)
+
+
+@pytest.mark.parametrize(
+    ("usual", "last", "first_value"),
+    [
+        ("16.100", "2,5", 16100),
+        ("12", "0.5", 12),
+        ("120", "007", "120"),
+        ("01/02/2024", "1/31/2024", dt.date(2024, 1, 2)),
+    ],
+)
+def test_the_last_cell_can_decide(read, usual, last, first_value):
+    assert read(x=[usual] * 3001 + [last])["x"][0] == first_value
+
+
+def test_an_ambiguous_column_follows_its_file_or_is_refused(read):
+    assert read(x=["16.100", "7"], other=["2,5", "1"])["x"][0] == 16100
+    assert read(x=["16.100", "7"], other=["2.5", "1"])["x"][0] == 16.1
+    assert read(",", x=["16.100", "7"])["x"][0] == 16.1
+    assert read(x=["01/02/2024"], other=["31/01/2024"])["x"][0] == dt.date(2024, 2, 1)
+    with pytest.raises(ValueError, match=r"'x' is ambiguous: '16.100' in row 2 .* --format 'x=decimal-comma'"):
+        read(x=["7", "16.100"])
+    with pytest.raises(ValueError, match=r"'01/02/2024' in row 1 may be 2024-02-01 or 2024-01-02"):
+        read(x=["01/02/2024"])
+
+
+def test_formats_can_be_given(read, train):
+    assert read(x=["01/02/2024"], formats={"x": "%m/%d/%Y"})["x"][0] == dt.date(2024, 1, 2)
+    assert read(x=["16.100"], formats={"1": "decimal-comma"})["x"][0] == 16100
+    assert read(x=["007", "12"], formats={"x": "number"})["x"].to_list() == [7, 12]
+    model = train(x=["1.5", "2.5"], z=["red", "red wine"], formats={"x": "category", "z": "text"})
+    assert [model.schema_.kind(column).name for column in range(2)] == ["CATEGORY", "TEXT"]
+    with pytest.raises(ValueError, match="'colour' is not a format"):
+        read(x=["1"], formats={"x": "colour"})
+
+
+def test_a_few_words_among_numbers_are_missing_and_named(read):
+    with pytest.warns(FileWarning, match="'about 12' in row 31"):
+        assert read(x=[*map(str, range(30)), "about 12"])["x"].to_list() == [*range(30), None]
+
+
+@pytest.mark.parametrize("cells", [["1.5", "2.5", "3,5"], ["25/01/2024", "26/01/2024", "01/27/2024"]])
+def test_a_column_of_two_formats_is_refused(read, cells):
+    with pytest.raises(ValueError, match="in row 3"):
+        read(x=cells)
+
+
+@every_estimator
+def test_any_model_stores_the_formats_of_its_file(kind, read, tmp_path):
+    table = read(day=[f"{day}/01/2024" for day in range(1, 31)], x=[f"{row},5" for row in range(30)])
+    fenlei.save(make(kind).fit(table.drop("y"), target_for(kind, table["y"].to_numpy())), tmp_path / "model")
+    later = read(like=fenlei.load(tmp_path / "model"), day=["01/02/2024"], x=["16.100"])
+    assert later.row(0)[:2] == (dt.date(2024, 2, 1), 16100)
+
+
+def test_formats_survive_the_usual_steps(read):
+    table = read(x=["1,5", "2", "3", "4"])
+    for part in (
+        table.filter(pl.col("x") > 2).select("x"),
+        table[:2, ["x"]],
+        train_test_split(table)[0],
+        pickle.loads(pickle.dumps(table)),
+    ):
+        assert part.column_formats["x"] == "decimal-comma"
+
+
+def test_prediction_keeps_the_kinds_of_training(read, train):
+    model = train(code=["007", "12"], region=["EU", "AS"], amount=["1.5", "2"])
+    later = read(like=model, CODE=["12", "13"], region=["NA", "EU"], amount=["007", "16.100"], extra=["01/02/2024"] * 2)
+    assert later.drop("y").rows() == [("12", None, 7, "01/02/2024"), ("13", "EU", 16.1, "01/02/2024")]
+    assert later.columns[0] == "code"
+    assert read(like=train(region=["EU", "AS", "NA"]), region=["NA"])["region"][0] == "NA"
+    with pytest.raises(ValueError, match="'amount' holds 'high' in row 1"):
+        read(like=model, amount=["high", "low"])
+
+
+def test_a_later_file_may_only_change_a_format_where_it_leaves_no_doubt(read, train):
+    model = train(day=["31/01/2024", "30/01/2024"], a=["1.5", "2"], b=["1.5", "2"])
+    assert read(like=model, a=["2,5"], b=["1,250"]).row(0)[:2] == (2.5, 1.25)
+    with pytest.warns(FileWarning, match="in training it was %d/%m/%Y"):
+        assert read(like=model, day=["2024-01-31"])["day"][0] == DAY
+    with pytest.raises(ValueError, match="'01/13/2024' in row 3"):
+        read(like=model, day=["01/02/2024", "01/03/2024", "01/13/2024"])
+    with pytest.raises(ValueError, match="percentages"):
+        read(like=model, a=["12%"])
+
+
+def test_a_model_from_a_frame_gives_its_kinds(read):
+    frame = pl.DataFrame({"zip": ["10115", "20095"], "n": [1.0, 2.0], "day": [DAY, DAY]})
+    model = GradientBoostingClassifier(n_estimators=1).fit(frame, [0, 1])
+    assert read(like=model, zip=["10115"], n=["007"], day=["2024-01-31"]).row(0)[:3] == ("10115", 7, DAY)

@@ -1,0 +1,196 @@
+import datetime as dt
+import gzip
+import io
+import json
+import os
+import zipfile
+
+import numpy as np
+import polars as pl
+import pytest
+import scipy.io.arff
+import xlsxwriter
+from polars.testing import assert_frame_equal
+
+from fenlei import GradientBoostingClassifier, read_table
+from fenlei.table.files import limits
+from fenlei.table.files.notes import FileWarning
+from fenlei.table.files.writing import table_bytes
+
+TABLE = pl.DataFrame(
+    {
+        "id": ["007", "008", "009"],
+        "x": [1 / 3, 1e-12, None],
+        "n": [1, 2, 3],
+        "day": [dt.date(2024, 2, day) for day in (1, 2, 3)],
+        "ok": [True, False, None],
+        "city": ["北京", "Köln", "Köln"],
+    }
+)
+ARFF = r"""% a comment
+@RELATION demo
+@attribute 'the size' NUMERIC
+@attribute colour { red, 'dark blue', NA }
+@attribute note string
+@attribute seen date "dd/MM/yyyy HH:mm"
+@data
+1.5, 'dark blue', 'it\'s, a\nnote', "01/02/2024 10:30"  % so is this
+?,NA,'?',?
+{2 x, 3 ?}
+"""
+LIBSVM = "+1 1:0.5 3:-2 # first\n-1 2:1e-3\n"
+
+
+def workbook(**sheets):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"default_date_format": "dd/mm/yyyy"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 1, row)
+    return file.getvalue()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_content(content, **options):
+        (tmp_path / "table").write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / "table", **options)
+
+    return read_content
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.CSV.gz", "a.parquet", "a.xlsx"])
+def test_what_is_written_is_read_back(read, name):
+    assert_frame_equal(read(table_bytes(TABLE, name)), TABLE, rel_tol=1e-15, abs_tol=0)
+
+
+def test_sheets(read):
+    content = workbook(
+        notes=[["Read me"]], first=[["Report"], [], TABLE.columns, *TABLE.rows()], second=[["a"], [1.5], ["NA"]]
+    )
+    with pytest.warns(FileWarning, match="read the sheet 'first'"):
+        assert_frame_equal(read(content), TABLE)
+    assert read(content, sheet="second")["a"].to_list() == read(content, sheet=3)["a"].to_list() == [1.5, None]
+    with pytest.raises(ValueError, match="the sheets are 'notes', 'first', 'second'"):
+        read(content, sheet="third")
+
+
+def test_json(read):
+    assert_frame_equal(read(TABLE.write_ndjson()), TABLE, check_exact=True)
+    assert_frame_equal(read(json.dumps(TABLE.to_dicts(), default=str, indent=1)), TABLE)
+    nested = read('{"a": {"b": 1}, "tags": ["x", "y"]}\n\n{"late": 2}\n')
+    assert nested.to_dict(as_series=False) == {"a.b": [1, None], "tags": ["x y", None], "late": [None, 2]}
+    with pytest.raises(ValueError, match="line 2 is not valid JSON"):
+        read('{"a": 1}\n{"a": }\n')
+
+
+def test_parquet_keeps_its_types(read):
+    table = pl.DataFrame({"code": ["1", "NA"], "a": [{"b": 1}, {"b": 2}], "tags": [["x", "y"], ["z"]]})
+    assert read(table_bytes(table, "a.parquet")).rows() == [("1", 1, "x y"), ("NA", 2, "z")]
+
+
+def test_arff(read):
+    table = read(ARFF)
+    assert table.columns == ["the size", "colour", "note", "seen"]
+    assert table.rows() == [
+        (1.5, "dark blue", "it's, a\nnote", dt.datetime(2024, 2, 1, 10, 30)),
+        (None, "NA", "?", None),
+        (0, "red", "x", None),
+    ]
+    for line, cause in (("1,red", "line 11"), ("{9 1}", "line 11"), ("1,green,x,?", "'green' in row 4")):
+        with pytest.raises(ValueError, match=cause):
+            read(ARFF + line)
+
+
+@pytest.mark.shared
+def test_arff_against_scipy(data_folder):
+    path = data_folder / "raw" / "contact-lenses.arff"
+    assert read_table(path).rows() == [
+        tuple(map(bytes.decode, row)) for row in scipy.io.arff.loadarff(path)[0].tolist()
+    ]
+
+
+def test_libsvm_has_the_columns_of_training(read):
+    table = read(LIBSVM)
+    assert table.rows() == [(1, 0.5, 0, -2), (-1, 0, 0.001, 0)]
+    model = GradientBoostingClassifier(n_estimators=1).fit(table.drop("label"), table["label"])
+    assert read("0 1:7\n", like=model).row(0, named=True) == {
+        "label": 0,
+        "feature_1": 7,
+        "feature_2": 0,
+        "feature_3": 0,
+    }
+
+
+def test_text_stays_text_in_a_spreadsheet():
+    cells = ["=1+1", "@SUM(A1)", "+cmd|x", "{=A1}", "http://example.com", "-1", "-", "00123"]
+    table = pl.DataFrame({"=name": cells})
+    defused = ["'=name", "'=1+1", "'@SUM(A1)", "'+cmd|x", *cells[3:]]
+    assert table_bytes(table, "a.csv").decode().splitlines() == defused
+    sheet = zipfile.ZipFile(io.BytesIO(table_bytes(table, "a.xlsx"))).read("xl/worksheets/sheet1.xml")
+    assert sheet.count(b't="s"') == len(cells) + 1
+    assert b"<f" not in sheet
+    assert b"hyperlink" not in sheet
+
+
+def far_corner():
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file) as book:
+        sheet = book.add_worksheet()
+        sheet.write(0, 0, 1), sheet.write(1_048_575, 16_383, 1)
+    return file.getvalue()
+
+
+PAST_A_LIMIT = {
+    "columns": lambda: "a," * 100_001 + "\n" + "1," * 100_001,
+    "cell": lambda: "a,b\n1," + "x" * 10_000_001,
+    "nesting": lambda: '{"a":' * 40 + "1" + "}" * 40,
+    "deep nesting": lambda: '{"a":' * 100_000,
+    "index": lambda: "1 2000000000:1\n",
+    "sparse cells": lambda: "1 99999:1\n" * 10_000,
+    "keys": lambda: "".join(f'{{"k{row}":1}}\n' for row in range(30_000)),
+    "corner": far_corner,
+    "gzip": lambda: gzip.compress(b"1,2\n" * 1_000_000),
+}
+
+
+@pytest.mark.parametrize("limit", PAST_A_LIMIT)
+def test_past_a_limit(read, limit, monkeypatch):
+    if limit == "gzip":
+        monkeypatch.setattr(limits, "_ALWAYS_ALLOWED", 1000)
+    with pytest.raises(ValueError, match="limit"):
+        read(PAST_A_LIMIT[limit]())
+
+
+SEEDS = {
+    "csv": TABLE.write_csv().encode(),
+    "european": 'Title\n\na;b;c\n1.234,5 €;31/01/2024 10:00;"x ""y"""\n2,5 €;01/02/2024;z\nTotal;;\n'.encode(),
+    "arff": ARFF.encode(),
+    "libsvm": LIBSVM.encode(),
+    "json": TABLE.write_ndjson().encode(),
+    "xlsx": table_bytes(TABLE, "a.xlsx"),
+    "parquet": table_bytes(TABLE, "a.parquet"),
+    "gzip": table_bytes(TABLE, "a.csv.gz"),
+}
+
+
+def mutated(content, random):
+    data = bytearray(content)
+    for _ in range(random.integers(1, 4)):
+        at, other = sorted(random.integers(len(data) + 1, size=2))
+        pieces = [b"", bytes([random.choice(list(b"\"',;\t\n\r {}%?:.-0\\\0\xff"))]), data[other : other + 12]]
+        data[at : at + random.choice([0, 1, 1, 5])] = pieces[random.integers(3)]
+    return bytes(data)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_mutated_file_is_read_or_refused(read, seed):
+    random, outcomes = np.random.default_rng(0), set()
+    for _ in range(int(os.environ.get("FENLEI_FUZZ", 40))):
+        try:
+            outcomes.add(read(mutated(SEEDS[seed], random)).height > 0)
+        except ValueError as error:
+            outcomes.add("\n" not in str(error))
+    assert outcomes == {True}

@@ -1,0 +1,75 @@
+"""`evaluate`: how a fitted classifier does on rows whose labels are known."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from fenlei.base.estimator import Classifier
+from fenlei.selection import findings
+from fenlei.selection.estimate import Estimate, estimate_of_one, truth_of
+from fenlei.selection.labels import describe, distinct_labels, name_of
+from fenlei.table.categories import UNSEEN, Categories
+from fenlei.table.cells import to_name
+from fenlei.table.encoding import encode
+from fenlei.table.sources import open_source
+
+
+@dataclasses.dataclass(eq=False)
+class Evaluation:
+    """`precision`, `recall` and both axes of `confusion` follow `classes`. A share of no rows is NaN."""
+
+    rows: int  # those with a label
+    classes: list[Any]
+    metrics: Estimate
+    confusion: np.ndarray  # [actual, predicted]
+    findings: list[findings.Finding]
+
+    @property
+    def precision(self) -> np.ndarray:
+        return self._share_of(self.confusion.sum(axis=0))
+
+    @property
+    def recall(self) -> np.ndarray:
+        return self._share_of(self.confusion.sum(axis=1))
+
+    def _share_of(self, totals: np.ndarray) -> np.ndarray:
+        return np.divide(self.confusion.diagonal(), totals, out=np.full(len(totals), np.nan), where=totals > 0)
+
+
+def evaluate(model: Classifier, X: Any, y: Any) -> Evaluation:
+    """Rows without a label are left out. A label that the model does not know counts as an error, and is named."""
+    if not isinstance(model, Classifier):
+        raise ValueError(f"evaluate takes one of fenlei's classifiers, not a {type(model).__name__}")
+    model.require_fitted()
+    table = encode(model.schema_, open_source(X), type(model).__name__)
+    classes, actual = _match_labels(model.classes_.tolist(), y, len(table))
+    found = findings.unlabelled_rows(int((actual < 0).sum()), name_of(y)) + findings.unseen_categories(table)
+    found += findings.unknown_labels(classes[len(model.classes_) :], name_of(y))
+    table, actual = table.take(np.flatnonzero(actual >= 0)), actual[actual >= 0]
+
+    predicted = model.predict_table(table, model.threads)
+    confusion = np.bincount(actual * len(classes) + predicted, minlength=len(classes) ** 2).reshape(len(classes), -1)
+    random = np.random.default_rng(0)
+    truth = truth_of(actual, np.ones(len(actual)), None, random)
+    metrics: Estimate = {}
+    if hasattr(model, "predict_proba"):
+        new_classes = [(0, 0), (0, len(classes) - len(model.classes_))]
+        metrics = estimate_of_one(truth, np.pad(model.proba_table(table, model.threads), new_classes), random)
+    votes = predicted[:, None] == np.arange(len(classes))
+    metrics |= estimate_of_one(truth, votes, random, ["accuracy"])
+    return Evaluation(len(actual), classes, metrics, confusion, found)
+
+
+def _match_labels(known: list[Any], y: Any, row_count: int) -> tuple[list[Any], np.ndarray]:
+    """The model's classes and then any new ones; and each row's position among them. Labels match as categories do."""
+    codes, labels = distinct_labels(y, row_count)
+    levels = Categories([to_name(label) for label in known])
+    exact = {label: position for position, label in enumerate(known)}
+    matches = [exact.get(label, levels.code(label)) for label in labels]
+    new = [label for label, match in zip(labels, matches, strict=True) if match == UNSEEN]
+    if len(new) == len(labels) or len(new) > len(known) + 10:
+        raise ValueError(f"{describe(y)} holds {str(new[0])!r}, and the model's classes are {known[:20]}")
+    places = {label: len(known) + place for place, label in enumerate(sorted(new, key=str))}
+    positions = [places.get(label, match) for label, match in zip(labels, matches, strict=True)]
+    return known + list(places), np.nan_to_num([*positions, -1], nan=-1).astype(np.int64)[codes]

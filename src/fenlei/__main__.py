@@ -1,0 +1,3 @@
+from fenlei.cli.main import main
+
+main()

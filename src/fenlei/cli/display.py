@@ -1,0 +1,145 @@
+"""Results on a terminal. Users' text is never taken for markup, and its control characters are shown as escapes."""
+
+import collections
+import contextlib
+import json
+import math
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+lazy from fenlei.selection.evaluation import Evaluation
+
+_METRIC_NAMES = {"log_loss": "Log loss", "accuracy": "Accuracy", "roc_auc": "ROC AUC"}
+_MOST_LISTED = 40
+_WIDEST_CONFUSION = 30
+
+
+def _safe(value: object) -> str:
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(value))
+
+
+def _number(value: float | None, digits: int = 4) -> str:
+    return "-" if value is None or math.isnan(value) else f"{value:.{digits}f}"
+
+
+def _listed(items: Sequence[object]) -> str:
+    more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
+    return ", ".join(map(str, items[:_MOST_LISTED])) + more
+
+
+def _say(text: str) -> None:
+    print(_safe(text))
+
+
+def _table(headers: Sequence[object], rows: Iterable[Sequence[object]], justify: Any = "right") -> None:
+    columns = [
+        Column(Text(_safe(header)), justify=justify if at else "left", overflow="fold")
+        for at, header in enumerate(headers)
+    ]
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(_safe(cell)) for cell in row))
+    print()
+    # A wide table of numbers is better wrapped by the terminal than squeezed.
+    Console(width=10_000 if justify == "right" else None).print(table)
+
+
+def _scores(title: str, estimate: dict[str, Any]) -> None:
+    def row(name: str, scores: dict[str, Any]) -> list[str]:
+        value, low, high, baseline = (_number(scores[key]) for key in ("value", "low", "high", "baseline"))
+        return [_METRIC_NAMES.get(name, name), value, f"{low} to {high}", baseline]
+
+    _table([title, "Score", "95% interval", "Guessing the priors"], (row(*item) for item in estimate.items()))
+
+
+def _findings(findings: Sequence[Any]) -> None:
+    if findings:
+        print("\nFindings")
+    for finding in findings:
+        _say(f"- {finding['message']}")
+
+
+def print_model(model: dict[str, Any]) -> None:
+    parameters = ", ".join(f"{name}={value}" for name, value in model["parameters"].items())
+    _say(f"{model['file']}: {model['model']}({' '.join(parameters.split())})")
+    if "rows" in model:
+        _say(f"Predicts {model['target'] or 'the label'}, from {model['rows']:,} labelled rows.")
+    if "classes" in model:
+        _say(f"Classes: {_listed(model['classes'])}")
+    if model["holds_training_rows"]:
+        _say("This file contains training rows: share it only as you would share the data.")
+    groups = collections.defaultdict(list)
+    for name, kind in model["columns"].items():
+        spelling = model["formats"].get(name, kind)
+        groups[kind if spelling in (kind, "string") else f"{kind} ({spelling})"].append(name)
+    _table(["Kind", "Columns"], ([kind, _listed(names)] for kind, names in groups.items()), "left")
+    if "leaderboard" in model:
+        metric = model["metric"]
+        rows = ([row["name"], _number(row[metric]), _number(row["seconds"], 1)] for row in model["leaderboard"])
+        _table(["Leaderboard", _METRIC_NAMES[metric], "Seconds"], rows)
+        _scores("Expected on new rows", model["estimate"])
+        _findings(model["findings"])
+
+
+def print_evaluation(result: Evaluation) -> None:
+    _say(f"{result.rows:,} labelled rows")
+    _scores("On these rows", result.metrics)
+    by_class = zip(result.classes, result.precision, result.recall, result.confusion.sum(axis=1), strict=True)
+    rows = ([label, _number(precision), _number(recall), f"{count:,}"] for label, precision, recall, count in by_class)
+    _table(["Class", "Precision", "Recall", "Rows"], rows)
+    if len(result.classes) <= _WIDEST_CONFUSION:
+        counts = ([label, *row] for label, row in zip(result.classes, result.confusion, strict=True))
+        _table(["Confusion matrix: actual \\ predicted", *result.classes], counts)
+    else:
+        print("\nThe confusion matrix is too wide to show; --json has it.")
+    _findings(result.findings)
+
+
+def print_notes(messages: Iterable[str]) -> None:
+    for message in messages:
+        print("fenlei:", _safe(message), file=sys.stderr)
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN, and no arrays but lists."""
+    match value:
+        case dict():
+            return {str(key): _plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [*map(_plain, value)]
+        case np.ndarray() | np.generic():
+            return _plain(value.tolist())
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def print_json(result: dict[str, Any]) -> None:
+    print(json.dumps(_plain(result), default=str))
+
+
+@contextlib.contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    """On stderr. It appears at the first report, so that a refusal stays one line."""
+    columns = TextColumn(title), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    bar = Progress(*columns, console=Console(stderr=True), redirect_stdout=False, refresh_per_second=5)
+    task, not_started = bar.add_task(title, total=1), threading.Lock()
+
+    def report(done: float) -> None:
+        if not_started.acquire(blocking=False):
+            bar.start()
+        bar.update(task, completed=min(done, 0.99))
+
+    try:
+        yield report
+        bar.update(task, completed=1)
+    finally:
+        if not_started.locked():
+            bar.stop()

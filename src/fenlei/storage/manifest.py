@@ -17,6 +17,7 @@ import scipy.sparse
 from fenlei.base.estimator import Estimator
 from fenlei.records import Record, require
 
+_DEEPEST_NESTING = 100
 _BY_TEXT: dict[str, Any] = {
     "datetime": (datetime.datetime, datetime.datetime.fromisoformat),
     "date": (datetime.date, datetime.date.fromisoformat),
@@ -111,12 +112,21 @@ class Reader:
     def __init__(self, tensors: dict[str, np.ndarray]) -> None:
         self._tensors = tensors
         self._objects: list[Any] = []
+        self._unread = sum(tensor.size for tensor in tensors.values())  # so that a small file cannot fill the memory
+        self._depth = 0
 
     def read(self, node: Any) -> Any:
+        if not isinstance(node, list | dict):
+            return node
+        self._depth += 1
+        require(self._depth <= _DEEPEST_NESTING, "nesting")
+        value = self._read(node)
+        self._depth -= 1
+        return value
+
+    def _read(self, node: list[Any] | dict[str, Any]) -> Any:
         if isinstance(node, list):
             return [self.read(item) for item in node]
-        if not isinstance(node, dict):
-            return node
         ((tag, body),) = node.items()
         match tag:
             case "float":
@@ -134,6 +144,8 @@ class Reader:
             case "array":
                 dtype, shape, tensor, start = body
                 require(np.dtype(dtype).kind in "biufMm" and min([start, *shape]) >= 0, "array")
+                self._unread -= math.prod(shape)
+                require(self._unread >= 0, "array")
                 return self._tensors[tensor][start : start + math.prod(shape)].astype(dtype).reshape(shape)
             case "csr":
                 *parts, shape = self.read(body)

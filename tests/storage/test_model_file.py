@@ -1,0 +1,116 @@
+import json
+import resource
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from sklearn.dummy import DummyClassifier
+from storage.fuzz import fuzz, with_manifest, write_with_checksum
+from storage.saved_models import small_model
+
+import fenlei
+from contract.estimators import every_estimator
+from fenlei.storage.whole import write_whole
+
+
+@pytest.fixture(scope="module")
+def model():
+    return small_model(fenlei.GradientBoostingClassifier)
+
+
+@pytest.fixture
+def path(model, tmp_path):
+    fenlei.save(model, tmp_path / "model")
+    return tmp_path / "model"
+
+
+def refusal(path):
+    with pytest.raises(ValueError, match="model") as caught:
+        fenlei.load(path)
+    assert "\n" not in str(caught.value)
+    return str(caught.value)
+
+
+def test_a_cut_or_altered_file_is_refused(path):
+    whole = path.read_bytes()
+    for at in np.linspace(0, len(whole) - 1, 150).astype(int):
+        for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):
+            path.write_bytes(damaged)
+            refusal(path)
+
+
+def test_a_newer_format_is_refused(path):
+    write_with_checksum(path, safetensors.numpy.load(path.read_bytes()), version="2")
+    assert "needs a newer fenlei" in refusal(path)
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        {"estimator": ["save", {}]},
+        {"record": ["os.system", {}]},
+        {"array": ["O", [1], "manifest", 0]},
+        json.loads("[" * 500 + "]" * 500),
+        {"csr": [[], [], [0], [0, 2**62]]},
+    ],
+    ids=["function", "foreign", "objects", "nesting", "sparse"],
+)
+def test_a_file_can_name_nothing_but_models(path, manifest):
+    write_with_checksum(path, with_manifest({}, manifest))
+    assert "damaged" in refusal(path)
+
+
+def test_a_small_file_cannot_ask_for_much_memory(path):
+    write_with_checksum(
+        path, with_manifest({"int8": np.zeros(10**6, np.int8)}, [{"array": ["f8", [10**6], "int8", 0]}] * 9)
+    )
+    assert "invalid array" in refusal(path)
+
+
+@every_estimator
+def test_a_mutated_file_is_refused_or_works(kind, tmp_path):
+    outcomes, crashes = fuzz(kind, 60, tmp_path)
+    assert not crashes
+    assert set(outcomes) == {"refused", "used"}
+
+
+def test_what_would_need_code_is_refused_by_name(path):
+    model = fenlei.load(path).set_params(monotonic_cst=DummyClassifier())
+    with pytest.raises(ValueError, match=r"monotonic_cst: a DummyClassifier"):
+        fenlei.save(model, path)
+
+
+def test_a_full_disk_leaves_the_earlier_file(model, path):
+    earlier, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(OSError, match="model"):
+            fenlei.save(model, path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [file.read_bytes() for file in path.parent.iterdir()] == [earlier]
+
+
+def test_a_kill_leaves_the_earlier_file(path):
+    earlier = path.read_bytes()
+    script = f"""
+import os, sys
+from {write_whole.__module__} import write_whole
+with write_whole(sys.argv[1]) as file:
+    file.write(b"half"), file.flush()
+    os.kill(os.getpid(), {signal.SIGKILL})
+"""
+    assert subprocess.run([sys.executable, "-c", script, path], check=False).returncode == -signal.SIGKILL
+    assert path.read_bytes() == earlier
+
+
+def test_a_replaced_file_keeps_its_permissions_and_its_links(model, path):
+    path.chmod(0o600)
+    link = path.with_name("link")
+    link.symlink_to(path)
+    fenlei.save(model, link)
+    assert link.is_symlink()
+    assert path.stat().st_mode & 0o777 == 0o600

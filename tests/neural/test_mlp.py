@@ -156,7 +156,8 @@ def test_weights_move_the_probabilities():
 def test_partial_fit_on_all_rows_is_an_epoch(tmp_path):
     X, y = noisy()
     options = {"preset": "plain", "shuffle": False, "batch_size": 64}
-    whole, online = network(max_iter=3, **options).fit(X, y), network(**options)
+    whole, online = (network(max_iter=3, random_state=np.random.RandomState(0), **options) for _ in range(2))
+    whole.fit(X, y)
     for _ in range(3):
         fenlei.save(online.partial_fit(X, y, classes=[0, 1]), tmp_path / "model")
         online = fenlei.load(tmp_path / "model")

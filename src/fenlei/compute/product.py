@@ -11,7 +11,7 @@ taking them back from another core all at once would stall it.
 import numpy as np
 
 from fenlei.compute.jit import inline, kernel
-from fenlei.compute.vectors import FLOAT_LANES, fma, load, prefetch, shuffle, store
+from fenlei.compute.vectors import FLOAT_LANES, fma, load, prefetch_to_write, shuffle, store
 
 PANEL = 2 * FLOAT_LANES
 DEPTH = 4096 // PANEL  # this many rows of a panel fill half of the first-level cache
@@ -76,7 +76,7 @@ def _add_tiles(
         left, a_rows, c_rows = rows - row, a[row * down :], c[row * PANEL :]
         height = 6 if left >= 6 and left != 8 else 4 if left >= 4 else 1
         for at in range(row * per_row, min((row + height) * per_row, len(upcoming)), _LINE):
-            prefetch(upcoming, at)
+            prefetch_to_write(upcoming, at)
         if height == 6:
             _add_tile(6, a_rows, down, along, run, jump, b, depth, c_rows)
         elif height == 4:

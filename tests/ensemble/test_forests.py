@@ -80,6 +80,7 @@ def test_rows_are_drawn_by_weight():
     assert trees.value[trees.bounds[:-1], 1].mean() == pytest.approx(0.8, abs=0.02)
 
 
+@pytest.mark.filterwarnings("ignore::fenlei.base.estimator.UnseenCategoryWarning")
 def test_a_column_of_noise_with_many_levels_does_no_harm():
     random = np.random.default_rng(0)
     train, test = (pd.DataFrame(part).assign(id=random.integers(0, 200, len(part)).astype(str)) for part in (X, X_test))

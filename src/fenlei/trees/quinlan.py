@@ -103,7 +103,16 @@ class _QuinlanTree(SingleTreeClassifier):
 
 
 class ID3Classifier(_QuinlanTree):
-    """An unpruned tree by information gain. A row whose tested cell is missing stops at that node."""
+    """An unpruned tree by information gain. A row whose tested cell is missing stops at that node.
+
+    A test must send `min_weight_fraction_leaf` of all the weight down at least two of its branches.
+    """
+
+    min_weight_fraction_leaf: Annotated[float, Between(0, 0.5, "[]")] = 0.0
+
+    def _method(self, sample: Sample) -> Method:
+        least_weight = float(self.min_weight_fraction_leaf * sample.weights.sum())
+        return super()._method(sample)._replace(least_weight=least_weight)
 
 
 class C45Classifier(_QuinlanTree):

@@ -114,8 +114,9 @@ class Estimator(_Fields, BaseEstimator):
 
     def read_table(self, X: Any) -> Table:
         """A user's table, read by the schema of training."""
-        self.require_fitted()
-        table = encode(self.schema_, open_source(X), type(self).__name__)
+        if "schema_" not in self.__dict__:
+            self.require_fitted()
+        table = encode(self.schema_, X, type(self).__name__)
         if table.unseen:
             counts = ", ".join(f"{count} in {name!r}" for name, count in table.unseen.items())
             message = f"cells with a category not seen in training are treated as missing: {counts}"

@@ -11,10 +11,11 @@ import scipy.sparse
 
 from fenlei.compute.jit import kernel
 from fenlei.compute.threads import parallel_blocks
+from fenlei.compute.transpose import transposed
 from fenlei.table.typed import Table, csr_parts, read_only
 
 MOST_BINS = 255  # besides the one for missing
-_MOST_ROWS_TO_SORT = 1 << 17
+_MOST_CELLS_TO_SORT = 1 << 22
 _BLOCK_CELLS = 1 << 17
 _FEWEST_BINS = 32
 _RUN = 512
@@ -143,13 +144,13 @@ def _edges(ordered: np.ndarray, zeros: int, most_bins: int, bin_rows: float) -> 
     return edges[:found]
 
 
-def _rows_to_sort(repeats: np.ndarray) -> np.ndarray:
+def _rows_to_sort(repeats: np.ndarray, most: int) -> np.ndarray:
     """Each row as often as it is repeated or, if those are too many, one from each of equally long stretches."""
     total = repeats.sum()
-    if total <= _MOST_ROWS_TO_SORT:
+    if total <= most:
         return np.repeat(np.arange(len(repeats)), repeats.astype(np.int64))
-    offsets = np.arange(_MOST_ROWS_TO_SORT) + np.random.default_rng(0).random(_MOST_ROWS_TO_SORT)
-    return np.searchsorted(np.cumsum(repeats)[:-1], offsets * (total / _MOST_ROWS_TO_SORT), side="right")
+    offsets = np.arange(most) + np.random.default_rng(0).random(most)
+    return np.searchsorted(np.cumsum(repeats)[:-1], offsets * (total / most), side="right")
 
 
 def learn_binning(table: Table, repeats: np.ndarray, most_bins: int, threads: int, leaf_rows: int = 1) -> Binning:
@@ -158,20 +159,22 @@ def learn_binning(table: Table, repeats: np.ndarray, most_bins: int, threads: in
     Bins much smaller than a leaf of `leaf_rows` cost time and add nothing, so a feature with few rows outside its
     commonest value gets fewer, and a sparse feature with too few entries to fill a leaf gets no edges at all.
     """
-    rows = _rows_to_sort(repeats)
+    rows = _rows_to_sort(repeats, int(np.clip(_MOST_CELLS_TO_SORT // max(table.dense_count, 1), 1 << 13, 1 << 17)))
     bin_rows = leaf_rows * len(rows) / repeats.sum()
     is_category = np.zeros(table.feature_count, bool)
     is_category[: table.dense_count] = table.schema.level_counts > 0
 
+    by_feature = transposed(table.dense.take(rows, axis=0), threads)
+
     def dense_cuts(start: int, stop: int) -> list[np.ndarray]:
-        block = np.ascontiguousarray(table.dense[rows, start:stop].T)
+        block = by_feature[start:stop]
         block.sort()
         return [
             _commonest(values) if is_category[feature] else _edges(values, 0, most_bins, bin_rows)
             for feature, values in enumerate(block, start)
         ]
 
-    width = max(4, _BLOCK_CELLS // len(rows))
+    width = max(1, _BLOCK_CELLS // len(rows))
     cuts = [own for block in parallel_blocks(dense_cuts, table.dense_count, width, threads) for own in block]
     counts = np.zeros(table.feature_count, np.int64)
     counts[: table.dense_count] = list(map(len, cuts))

@@ -9,23 +9,30 @@ import numpy as np
 import scipy.sparse
 
 from fenlei.compute.jit import kernel
+from fenlei.compute.transpose import transposed
 from fenlei.table.categories import UNSEEN
 from fenlei.table.cells import Kind, to_name, to_number
 from fenlei.table.schema import Schema
 from fenlei.table.series import as_numbers
-from fenlei.table.sources import Source, SparseSource
+from fenlei.table.sources import Source, SparseSource, open_source
 from fenlei.table.typed import Table, read_only
 
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _FEW_ROWS = 4  # up to here, reading cell by cell beats the overhead of a frame's columns
 
 
-def encode(schema: Schema, source: Source, model_name: str = "the model") -> Table:
+def encode(schema: Schema, data: Any, model_name: str = "the model") -> Table:
     """Columns are matched by name where both sides have names, and otherwise by position."""
-    reader = _Reader(schema, source, _locate(schema, source, model_name))
-    table = Table(schema, reader.dense(), reader.sparse(), reader.unseen)
-    if (at := _first_infinity(table.dense.reshape(-1))) >= 0:
+    is_typed = type(data) is np.ndarray and data.dtype in _FLOATS and data.shape[1:] == schema.plain_row_shape
+    if is_typed and len(data):
+        table = Table(schema, data, None)
+    else:
+        source = open_source(data)
+        reader = _Reader(schema, source, _locate(schema, source, model_name))
+        table = Table(schema, reader.dense(), reader.sparse(), reader.unseen)
+    if (at := _first_infinity(table.dense)) >= 0:
         raise _infinity_error(schema, schema.dense_columns[at % table.dense_count])
-    if table.sparse is not None and (at := _first_infinity(read_only(table.sparse.data))) >= 0:
+    if table.sparse is not None and (at := _first_infinity(read_only(table.sparse.data[None]))) >= 0:
         raise _infinity_error(schema, schema.sparse_columns[table.sparse.indices[at]])
     return table
 
@@ -35,11 +42,11 @@ def _infinity_error(schema: Schema, column: int) -> ValueError:
 
 
 @kernel
-def _first_infinity(values: np.ndarray) -> int:
-    found = False
-    for at in range(len(values)):  # no early exit, so that it vectorises
+def _first_infinity(cells: np.ndarray) -> int:
+    values, found = cells.flat, False
+    for at in range(cells.size):  # no early exit, so that it vectorises
         found |= abs(values[at]) == np.inf
-    for at in range(len(values) if found else 0):
+    for at in range(cells.size if found else 0):
         if abs(values[at]) == np.inf:
             return at
     return -1
@@ -77,8 +84,6 @@ class _Reader:
 
     def dense(self) -> np.ndarray:
         schema, source = self.schema, self.source
-        if schema.is_plain and source.is_plain_array:
-            return source.data
         columns = schema.dense_columns
         places, kinds = self.places(columns), schema.kinds[columns]
         if source.row_count <= _FEW_ROWS and len(columns) and not isinstance(source, SparseSource):
@@ -89,14 +94,14 @@ class _Reader:
         if scipy.sparse.issparse(block):
             block = block.toarray()
         if block is not None and plain.all():
-            return block
+            return block if block.flags.c_contiguous else transposed(np.ascontiguousarray(block.T))
         # Filled a feature at a time and then transposed, which is faster than writing down the columns.
         by_feature = np.empty((len(columns), source.row_count))
         if block is not None:
             by_feature[plain] = block.T
         for feature in range(len(columns)) if block is None else np.flatnonzero(~plain).tolist():
             by_feature[feature] = self._column(int(columns[feature]), int(places[feature]))
-        return by_feature.T
+        return transposed(by_feature)
 
     def _cell_by_cell(self, columns: list[int], places: list[int], kinds: list[int]) -> np.ndarray:
         rows = []

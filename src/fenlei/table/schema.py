@@ -40,9 +40,9 @@ class Schema(Record):
         return Kind(self.kinds[column])
 
     @functools.cached_property
-    def is_plain(self) -> bool:
-        """Whether each column is a dense number as it stands."""
-        return not self.is_sparse and bool((self.kinds <= Kind.BOOLEAN).all())
+    def plain_row_shape(self) -> tuple[int] | None:
+        """The shape of a row, if each column is a dense number as it stands."""
+        return (self.width,) if not self.is_sparse and (self.kinds <= Kind.BOOLEAN).all() else None
 
     @functools.cached_property
     def dense_columns(self) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -67,9 +68,9 @@ def factorize(series: Series) -> tuple[np.ndarray, list[Any]]:
     return _keeping(codes, distinct, ~np.fromiter(map(is_missing, distinct), bool, len(distinct)))
 
 
-def _keeping(codes: np.ndarray, distinct: list[Any], kept: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+def _keeping(codes: np.ndarray, distinct: Sequence[Any], kept: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     if kept.all():
-        return codes, distinct
+        return codes, list(distinct)
     return np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[codes], list(itertools.compress(distinct, kept))
 
 
@@ -87,6 +88,10 @@ def _factorize(series: Series) -> tuple[np.ndarray, list[Any]]:
         return codes.to_numpy(), distinct.to_list()
     if is_from("polars", "Series", series) and series.dtype.is_numeric() and not series.null_count():
         series = series.to_numpy()
+    if isinstance(series, np.ndarray) and series.dtype.kind in "iu" and 0 <= series.min() <= series.max() <= len(series):
+        codes = series.astype(np.intp, copy=False)
+        counts = np.bincount(codes)
+        return _keeping(codes, range(len(counts)), counts > 0)
     if isinstance(series, np.ndarray) and series.dtype.kind in "biufMm":
         values = np.unique(series)
         return np.searchsorted(values, series), list(values) if series.dtype.kind in "fMm" else values.tolist()

@@ -35,10 +35,6 @@ class Source:
         if not self.width:
             raise ValueError(f"the table has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
 
-    @property
-    def is_plain_array(self) -> bool:
-        return isinstance(self.data, np.ndarray) and self.data.dtype in (np.float64, np.float32)
-
     @functools.cached_property
     def declared_kinds(self) -> np.ndarray:
         """Each column's kind, or −1 where its dtype does not settle it."""

@@ -1,6 +1,5 @@
 """The typed view: a table as numbers and category codes. The other views are made from it."""
 
-import dataclasses
 import functools
 from typing import Any
 
@@ -13,7 +12,7 @@ from fenlei.table.schema import Schema
 def read_only(array: np.ndarray) -> np.ndarray:
     """A C-ordered view that cannot be written, so that a kernel compiles once and cannot change a user's data."""
     view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
+    view.setflags(False)
     return view
 
 
@@ -24,17 +23,16 @@ def csr_parts(matrix: scipy.sparse.csr_array, dtype: type[np.floating]) -> tuple
     return bounds, columns, values
 
 
-@dataclasses.dataclass(eq=False)
 class Table:
     """Features 0 … dense_count − 1 are `dense`, and the rest `sparse`. NaN is missing, and nothing is infinite."""
 
-    schema: Schema
-    dense: np.ndarray  # float32 or float64 [rows, dense features], read-only; a category is its level's position
-    sparse: scipy.sparse.csr_array | None  # [rows, sparse features] with sorted indices; None if there are none
-    unseen: dict[str, int] = dataclasses.field(default_factory=dict)  # by column, cells with a category new to us
-
-    def __post_init__(self) -> None:
-        self.dense = read_only(self.dense)
+    def __init__(
+        self, schema: Schema, dense: np.ndarray, sparse: scipy.sparse.csr_array | None, unseen: dict[str, int] | None = None
+    ) -> None:
+        self.schema = schema
+        self.dense = read_only(dense)  # float32 or float64 [rows, dense features]; a category is its level's position
+        self.sparse = sparse  # [rows, sparse features] with sorted indices; None if there are none
+        self.unseen = unseen or {}  # by column, how many cells held a category that the schema lacks
 
     def __len__(self) -> int:
         return len(self.dense)

@@ -1,5 +1,7 @@
 """The one predictor of all tree models."""
 
+import dataclasses
+import functools
 import weakref
 
 import numpy as np
@@ -8,11 +10,13 @@ import scipy.sparse
 from fenlei.compute.threads import parallel_blocks
 from fenlei.table.typed import Table, read_only
 from fenlei.trees.layout import Trees
+from fenlei.trees.replay import Replay
 from fenlei.trees.walk import STEP, Nodes, add_values, find_sole_outputs, lay_out, scatter, trace
 
 _BLOCK_CELLS = 1 << 17
 _FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 64, 4096
 _PAIRS_WORTH_A_THREAD = 10_000
+_ROWS_WORTH_A_REPLAY, _TREES_WORTH_A_REPLAY = 64, 16
 _MOST_BITS_PER_ROUTE = 512  # past this a node's routes are searched, so that memory follows the model's size
 
 
@@ -39,6 +43,12 @@ class _Walker:
         sole = np.empty(len(column), np.int32)
         find_sole_outputs(trees.value, sole)
         self.model = self.steps, bitsets, self.nodes, trees.bounds, trees.value, sole, len(trees.route_level) > 0
+        # A copy, because the walker must not keep alive the trees that are its key.
+        self._lay_out_replay = functools.partial(Replay.of, dataclasses.replace(trees), column, self.width)
+
+    @functools.cached_property
+    def replay(self) -> Replay | None:
+        return self._lay_out_replay()
 
     def _bit_bounds(self, trees: Trees) -> np.ndarray:
         """Where each node's bitset starts: whole bytes, after one that is reserved."""
@@ -81,8 +91,10 @@ def add_predictions(trees: Trees, table: Table, out: np.ndarray, threads: int) -
         threads = 1
     most_rows = min(max(_BLOCK_CELLS // max(walker.width, 1), _FEWEST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
     blocks = threads * (rows // (most_rows * threads) + 1)
+    replay = walker.replay if rows >= _ROWS_WORTH_A_REPLAY and len(trees) >= _TREES_WORTH_A_REPLAY else None
+    add = replay.add_values if replay else functools.partial(add_values, *walker.model)
     parallel_blocks(
-        lambda start, stop: add_values(*walker.model, walker.cells(table, start, stop), out[start:stop]),
+        lambda start, stop: add(walker.cells(table, start, stop), out[start:stop]),
         rows,
         rows // blocks + 1,
         threads,

@@ -44,16 +44,17 @@ def tuned_defaults(sample: Sample) -> Defaults:
     rows, plain = len(sample), plain_defaults(sample)
     size = int(np.searchsorted([5_000, 20_000, 100_000], rows, side="right"))
     rate = (0.04, 0.05, 0.06, 0.1)[size] * (2 if sample.class_count > 10 else 1)
+    # Among many number columns, the statistics of pairs add more noise than signal.
+    has_pairs = 0 < 2 * len(large_categories(sample.table.schema, rows)) >= sample.table.dense_count
     return dataclasses.replace(
         plain,
         learning_rate=rate,
         max_leaf_nodes=(16, 31, 48, 127)[size],
         min_samples_leaf=min(plain.min_samples_leaf, (5, 10, 10, 20)[size]),
-        subsample=(0.8, 0.8, 0.9, 1.0)[size],
+        subsample=0.8 if size < 2 or has_pairs else 1.0,
         max_features=(0.35, 0.5, 0.5, 0.7)[size],
         split_noise=1.0,
-        # Among many number columns, the pairs' statistics add more noise than signal.
-        category_pairs=2 * len(large_categories(sample.table.schema, rows)) >= sample.table.dense_count,
+        category_pairs=has_pairs,
         n_iter_no_change=round(2 / rate),
     )
 

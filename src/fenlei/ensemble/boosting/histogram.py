@@ -17,11 +17,12 @@ def _add(histogram: np.ndarray, at: int, cell: Any) -> None:
 
 
 @inline
-def _add_to_quad(lines: np.ndarray, bins: int, cell: Any) -> None:
+def _add_to_quad(lines: np.ndarray, bins: int, cell: Any, slots: int) -> None:
     _add(lines, (bins & 255) * LINE, cell)
     _add(lines, (bins >> 8 & 255) * LINE + CELL, cell)
-    _add(lines, (bins >> 16 & 255) * LINE + 2 * CELL, cell)
-    _add(lines, (bins >> 24) * LINE + 3 * CELL, cell)
+    if slots > 2:
+        _add(lines, (bins >> 16 & 255) * LINE + 2 * CELL, cell)
+        _add(lines, (bins >> 24) * LINE + 3 * CELL, cell)
 
 
 @inline
@@ -66,18 +67,18 @@ def build_histogram(
             for group in range(first_group, dense_stop):
                 store(batch_bins, group * stride + 2 * at, load(coded.by_row, row * width + 2 * group, 2))
         for group in range(first_group, dense_stop):
-            words, quads = batch_bins[group], 1 + (group * GROUP + 4 < len(coded.by_slot))
+            words, slots = batch_bins[group], len(coded.by_slot) - group * GROUP
             first, second = coded.quad_lines[2 * group] * LINE, coded.quad_lines[2 * group + 1] * LINE
-            if quads == 2 and coded.bin_counts[group * GROUP + 4] <= _MOST_BINS_TO_PAIR:
+            if slots > 4 and coded.bin_counts[group * GROUP + 4] <= _MOST_BINS_TO_PAIR:
                 for at in range(size):
                     cell = load(batch_cells, at * CELL, CELL)
-                    _add_to_quad(histogram[first:], words[at, 0], cell)
-                    _add_to_quad(histogram[second:], words[at, 1], cell)
+                    _add_to_quad(histogram[first:], words[at, 0], cell, 4)
+                    _add_to_quad(histogram[second:], words[at, 1], cell, slots - 4)
                 continue
-            for quad in range(quads):
+            for quad in range(1 + (slots > 4)):
                 lines = histogram[second if quad else first :]
                 for at in range(size):
-                    _add_to_quad(lines, words[at, quad], load(batch_cells, at * CELL, CELL))
+                    _add_to_quad(lines, words[at, quad], load(batch_cells, at * CELL, CELL), 4)
     if len(coded.entry_bounds):
         for row in order[:count]:
             cell = load(cells, np.int64(row) * CELL, CELL)

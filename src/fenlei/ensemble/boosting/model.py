@@ -46,7 +46,7 @@ class GradientBoosting(Estimator):
     early_stopping: bool | Auto = "auto"
     validation_fraction: OpenShare = 0.1
     n_iter_no_change: Count | Auto | None = "auto"
-    tol: NonNegative = 1e-7
+    tol: NonNegative = 1e-5
     warm_start: bool = False
 
     baseline_: np.ndarray = fitted()  # float64[outputs]

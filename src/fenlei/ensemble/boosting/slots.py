@@ -6,19 +6,12 @@ import numpy as np
 import scipy.sparse
 
 from fenlei.compute.jit import kernel
-from fenlei.compute.threads import parallel_blocks
+from fenlei.compute.transpose import transpose_into
 from fenlei.compute.vectors import aligned_zeros
 from fenlei.ensemble.boosting.state import CATEGORY, CELL, GROUP, LINE, NUMBER, UNUSED, Coded
 from fenlei.table.bins import Binning
 from fenlei.table.typed import Table
 from fenlei.trees.layout import LEAF, Trees
-
-
-@kernel
-def _transpose(by_slot: np.ndarray, start: int, stop: int, by_row: np.ndarray) -> None:
-    for slot in range(len(by_slot)):
-        for row in range(np.uint64(start), np.uint64(stop)):
-            by_row[row, slot] = by_slot[slot, row]
 
 
 def _padded(features: np.ndarray) -> np.ndarray:
@@ -46,8 +39,7 @@ class Slots:
 
         by_slot = binning.dense_bins(table.dense, dense, threads)
         by_row = aligned_zeros((len(table), first_sparse), np.uint8)
-        block = max(64, (1 << 16) // max(first_sparse, 1))
-        parallel_blocks(lambda start, stop: _transpose(by_slot, start, stop, by_row), len(table), block, threads)
+        transpose_into(by_slot, by_row, threads)
 
         zero_bins = np.zeros(len(features), np.uint8)
         entries = scipy.sparse.csr_array((0, 0), dtype=np.uint8)

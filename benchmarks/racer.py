@@ -1,6 +1,6 @@
 """The racer: runs each contender in a process and an environment of its own, on the same threads, and compares them.
 
-    python -m benchmarks.racer FAMILY [RACE ...] [--sets A,B] [--only NAME,NAME] [--threads N] [--write]
+    python -m benchmarks.racer FAMILY [RACE ...] [--sets A,B] [--only NAME,NAME] [--threads N] [--write [PAGE]]
 
 A family is a module of this package with a dict RACES. Race names are unique across families.
 """
@@ -8,6 +8,7 @@ A family is a module of this package with a dict RACES. Race names are unique ac
 import argparse
 import dataclasses
 import importlib
+import itertools
 import json
 import os
 import re
@@ -148,10 +149,24 @@ def table_rows(set_name, results):
         yield "| " + " | ".join([*cells, f"{result['memory']:.0f}"]) + " |"
 
 
-def publish(name, lines):
-    """Replace what stands between the page's `<!-- name -->` and `<!-- end -->`."""
-    before, rest = PAGE.read_text().split(f"<!-- {name} -->\n")
-    PAGE.write_text(before + "\n".join([f"<!-- {name} -->", *lines, rest[rest.index("<!-- end -->") :]]))
+def publish(page, name, lines):
+    """Update the table between the page's `<!-- name -->` and `<!-- end -->`. Sets that were not run keep their rows.
+
+    `lines` is a Markdown table. A row whose first cell is empty belongs to the set above it.
+    """
+
+    def by_set(rows):
+        sets = {}
+        for row in rows:
+            if first_cell := row.split("|")[1].strip():
+                group = sets.setdefault(first_cell, [])
+            group.append(row)
+        return sets
+
+    before, rest = page.read_text().split(f"<!-- {name} -->\n")
+    old, after = rest.split("<!-- end -->", 1)
+    rows = itertools.chain(*(by_set(old.splitlines()[2:]) | by_set(lines[2:])).values())
+    page.write_text(before + "\n".join([f"<!-- {name} -->", *lines[:2], *rows, "<!-- end -->"]) + after)
 
 
 def main():
@@ -161,7 +176,7 @@ def main():
     parser.add_argument("--sets", type=lambda text: text.split(","))
     parser.add_argument("--only", type=lambda text: text.split(","))
     parser.add_argument("--threads", type=int, default=os.process_cpu_count())
-    parser.add_argument("--write", action="store_true", help="put the tables into docs/benchmarks.md")
+    parser.add_argument("--write", nargs="?", const=PAGE, type=Path, help="update the tables of docs/benchmarks.md")
     parser.add_argument("--in-this-process", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     races = importlib.import_module(f"benchmarks.{options.family}").RACES
@@ -180,9 +195,8 @@ def main():
             }
             rows = list(table_rows(set_name, results))
             print(*rows, sep="\n", flush=True)
-            lines += rows
-        if options.write:
-            publish(race_name, lines)
+            if options.write:
+                publish(options.write, race_name, lines + rows)
 
 
 if __name__ == "__main__":

@@ -23,90 +23,90 @@ _MOST_LISTED = 40
 _WIDEST_CONFUSION = 30
 
 
-def _safe(value: object) -> str:
+def safe(value: object) -> str:
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(value))
 
 
-def _number(value: float | None, digits: int = 4) -> str:
+def number(value: float | None, digits: int = 4) -> str:
     return "-" if value is None or math.isnan(value) else f"{value:.{digits}f}"
 
 
-def _listed(items: Sequence[object]) -> str:
+def listed(items: Sequence[object]) -> str:
     more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
     return ", ".join(map(str, items[:_MOST_LISTED])) + more
 
 
-def _say(text: str) -> None:
-    print(_safe(text))
+def say(text: str) -> None:
+    print(safe(text))
 
 
-def _table(headers: Sequence[object], rows: Iterable[Sequence[object]], justify: Any = "right") -> None:
+def print_table(headers: Sequence[object], rows: Iterable[Sequence[object]], justify: Any = "right") -> None:
     columns = [
-        Column(Text(_safe(header)), justify=justify if at else "left", overflow="fold")
+        Column(Text(safe(header)), justify=justify if at else "left", overflow="fold")
         for at, header in enumerate(headers)
     ]
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text(_safe(cell)) for cell in row))
+        table.add_row(*(Text(safe(cell)) for cell in row))
     print()
     # A wide table of numbers is better wrapped by the terminal than squeezed.
     Console(width=10_000 if justify == "right" else None).print(table)
 
 
-def _scores(title: str, estimate: dict[str, Any]) -> None:
+def print_scores(title: str, estimate: dict[str, Any]) -> None:
     def row(name: str, scores: dict[str, Any]) -> list[str]:
-        value, low, high, baseline = (_number(scores[key]) for key in ("value", "low", "high", "baseline"))
+        value, low, high, baseline = (number(scores[key]) for key in ("value", "low", "high", "baseline"))
         return [_METRIC_NAMES.get(name, name), value, f"{low} to {high}", baseline]
 
-    _table([title, "Score", "95% interval", "Guessing the priors"], (row(*item) for item in estimate.items()))
+    print_table([title, "Score", "95% interval", "Guessing the priors"], (row(*item) for item in estimate.items()))
 
 
-def _findings(findings: Sequence[Any]) -> None:
+def print_findings(findings: Sequence[Any]) -> None:
     if findings:
         print("\nFindings")
     for finding in findings:
-        _say(f"- {finding['message']}")
+        say(f"- {finding['message']}")
 
 
 def print_model(model: dict[str, Any]) -> None:
     parameters = ", ".join(f"{name}={value}" for name, value in model["parameters"].items())
-    _say(f"{model['file']}: {model['model']}({' '.join(parameters.split())})")
+    say(f"{model['file']}: {model['model']}({' '.join(parameters.split())})")
     if "rows" in model:
-        _say(f"Predicts {model['target'] or 'the label'}, from {model['rows']:,} labelled rows.")
+        say(f"Predicts {model['target'] or 'the label'}, from {model['rows']:,} labelled rows.")
     if "classes" in model:
-        _say(f"Classes: {_listed(model['classes'])}")
+        say(f"Classes: {listed(model['classes'])}")
     if model["holds_training_rows"]:
-        _say("This file contains training rows: share it only as you would share the data.")
+        say("This file contains training rows: share it only as you would share the data.")
     groups = collections.defaultdict(list)
     for name, kind in model["columns"].items():
         spelling = model["formats"].get(name, kind)
         groups[kind if spelling in (kind, "string") else f"{kind} ({spelling})"].append(name)
-    _table(["Kind", "Columns"], ([kind, _listed(names)] for kind, names in groups.items()), "left")
+    print_table(["Kind", "Columns"], ([kind, listed(names)] for kind, names in groups.items()), "left")
     if "leaderboard" in model:
         metric = model["metric"]
-        rows = ([row["name"], _number(row[metric]), _number(row["seconds"], 1)] for row in model["leaderboard"])
-        _table(["Leaderboard", _METRIC_NAMES[metric], "Seconds"], rows)
-        _scores("Expected on new rows", model["estimate"])
-        _findings(model["findings"])
+        rows = ([row["name"], number(row[metric]), number(row["seconds"], 1)] for row in model["leaderboard"])
+        print_table(["Leaderboard", _METRIC_NAMES[metric], "Seconds"], rows)
+        print_scores("Expected on new rows", model["estimate"])
+        print_findings(model["findings"])
 
 
 def print_evaluation(result: Evaluation) -> None:
-    _say(f"{result.rows:,} labelled rows")
-    _scores("On these rows", result.metrics)
+    say(f"{result.rows:,} labelled rows")
+    print_scores("On these rows", result.metrics)
     by_class = zip(result.classes, result.precision, result.recall, result.confusion.sum(axis=1), strict=True)
-    rows = ([label, _number(precision), _number(recall), f"{count:,}"] for label, precision, recall, count in by_class)
-    _table(["Class", "Precision", "Recall", "Rows"], rows)
+    rows = ([label, number(precision), number(recall), f"{count:,}"] for label, precision, recall, count in by_class)
+    print_table(["Class", "Precision", "Recall", "Rows"], rows)
     if len(result.classes) <= _WIDEST_CONFUSION:
         counts = ([label, *row] for label, row in zip(result.classes, result.confusion, strict=True))
-        _table(["Confusion matrix: actual \\ predicted", *result.classes], counts)
+        print_table(["Confusion matrix: actual \\ predicted", *result.classes], counts)
     else:
         print("\nThe confusion matrix is too wide to show; --json has it.")
-    _findings(result.findings)
+    print_findings(result.findings)
 
 
 def print_notes(messages: Iterable[str]) -> None:
     for message in messages:
-        print("fenlei:", _safe(message), file=sys.stderr)
+        print("fenlei:", safe(message), file=sys.stderr)
 
 
 def _plain(value: Any) -> Any:

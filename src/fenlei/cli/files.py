@@ -1,0 +1,60 @@
+"""The table that a command reads, and the place where it writes."""
+
+import dataclasses
+import errno
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from fenlei.table.files.frame import FileFrame
+from fenlei.table.files.notes import FileWarning
+from fenlei.table.files.reading import read_table
+lazy from fenlei.selection.findings import Finding
+
+
+@dataclasses.dataclass
+class DataFile:
+    """A table's path, and the options for reading it."""
+
+    path: str
+    formats: list[str]
+    sheet: str | None
+    encoding: str | None
+    header: bool | None
+
+    def read(self, like: Any = None, target: str | None = None) -> tuple[FileFrame, list[Finding]]:
+        formats = {} if target is None else {target: "label"}
+        for option in self.formats:
+            column, equals, spelling = option.rpartition("=")
+            if not equals:
+                raise ValueError(f"--format takes COLUMN=FORMAT, not {option!r}")
+            formats[column] = spelling
+        with warnings.catch_warnings(record=True, category=FileWarning, action="always") as caught:
+            frame = read_table(
+                self.path, like, formats=formats, sheet=self.sheet, encoding=self.encoding, header=self.header
+            )
+        notes = [record.message for record in caught if isinstance(record.message, FileWarning)]
+        return frame, [
+            {"kind": "file", "columns": [note.column] if note.column else [], "message": f"{note}."} for note in notes
+        ]
+
+
+def check_output(out: Path, *inputs: str | Path) -> None:
+    """Before the work, not after it."""
+    if out.is_file():
+        for path in inputs:
+            given = os.fstat(sys.stdin.fileno()) if str(path) == "-" else Path(path).stat()
+            if os.path.samestat(given, out.stat()):
+                raise ValueError(f"{out} is an input, and will not be written over; choose another --out")
+    folder = out.resolve().parent
+    if out.is_dir() or not folder.is_dir() or not (out.exists() or os.access(folder, os.W_OK)):
+        code = errno.EISDIR if out.is_dir() else errno.EACCES if folder.is_dir() else errno.ENOENT
+        raise ValueError(f"cannot write {out}: {os.strerror(code)}")
+
+
+def without(frame: pl.DataFrame, target: str) -> pl.DataFrame:
+    return frame[:, [position for position, name in enumerate(frame.columns) if name != target]]

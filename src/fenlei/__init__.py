@@ -10,6 +10,8 @@ lazy from fenlei.ensemble.logitboost import LogitBoostClassifier
 lazy from fenlei.linear import LinearRegression, LogisticRegression, NegativeBinomialRegressor, PoissonRegressor
 lazy from fenlei.neighbors import LMNN, NCA, KNeighborsClassifier
 lazy from fenlei.neural import MLPClassifier
+lazy from fenlei.reasons.dependence import partial_dependence
+lazy from fenlei.reasons.importance import permutation_importance
 lazy from fenlei.selection.auto import AutoClassifier
 lazy from fenlei.selection.evaluation import evaluate
 lazy from fenlei.storage.model_file import load, save
@@ -49,6 +51,8 @@ __all__ = [
     "RandomForestClassifier",
     "evaluate",
     "load",
+    "partial_dependence",
+    "permutation_importance",
     "read_table",
     "save",
 ]

@@ -31,6 +31,7 @@ def test_monotonic_constraints_hold(loss):
         steps = direction * np.diff(model.predict(grid).reshape(30, 100))
         assert steps.min() >= -1e-12
         assert steps.sum(axis=1).mean() > 2
+    assert model.trees_.cover.min() >= 20  # no split leaves a side empty
 
 
 def test_constraints_by_name_and_their_errors():

@@ -30,6 +30,7 @@ from fenlei.ensemble.boosting.state import CATEGORY, CELL, GROUP, LINE, NUMBER, 
 
 LEAST_HESSIAN = 1e-3
 _ROUNDING = 1e-6  # of a leaf's score: a smaller gain may be an artefact of float32
+_NO_SPLIT = np.float32(-np.inf)  # not zero: a step held to its bounds can score below that
 _FEWEST_ROWS_OF_A_LEVEL = 10
 _LEVEL_SMOOTHING = 10.0  # rows
 
@@ -114,7 +115,7 @@ def _scan(
         splat(node.total[1], GROUP),
         node.total[2] - units.fewest_rows,
     )
-    best, best_at = splat(np.float32(0), GROUP), splat(np.int32(0), GROUP)
+    best, best_at = splat(_NO_SPLIT, GROUP), splat(np.int32(0), GROUP)
     for at in range(LINE, second - first, LINE):
         more_g, more_h, more_rows = _line(histogram, first + at, second + at)
         g, h, rows = g + more_g, h + more_h, rows + more_rows
@@ -129,9 +130,9 @@ def _scan(
             left_step, left_score = _step_and_score(g, h, node, units)
             right_step, right_score = _step_and_score(all_g - g, all_h - h, node, units)
             rising = (right_step - left_step) * shuffle(directions, directions, (0, 2, 4, 6, 1, 3, 5, 7))
-            score = where(rising >= 0, left_score + right_score, 0)
+            score = where(rising >= 0, left_score + right_score, _NO_SPLIT)
         shortfall = (rows - units.fewest_rows) | (most_rows - rows) | (minimum(h, all_h - h) - units.least_hessian)
-        score = where(shortfall < 0, 0, score)
+        score = where(shortfall < 0, _NO_SPLIT, score)
         best_at = where(score > best, splat(np.int32(at), GROUP), best_at)
         best = maximum(score, best)
     return _in_slot_order(best), _in_slot_order(best_at >> 4)
@@ -180,14 +181,14 @@ def _best_category_cut(
             at -= 1
         keys[np.uint64(at)], ordered[np.uint64(at)] = key, bin_
         count += 1
-    left, whole, best, best_cut = splat(np.int32(0), CELL), load(node.total, 0, CELL), np.float32(0), 0
+    left, whole, best, best_cut = splat(np.int32(0), CELL), load(node.total, 0, CELL), _NO_SPLIT, 0
     for at in range(count - 1):
         left += load(histogram, first + ordered[at] * LINE, CELL) if ordered[at] else pooled
         right = whole - left
         least = minimum(left, right)
         _, scores = _step_and_score(shuffle(left, right, (0, 4)), shuffle(left, right, (1, 5)), node, units)
         allowed = (lane(least, 2) >= units.fewest_rows) & (lane(least, 1) >= units.least_hessian)
-        score = lane(scores, 0) + lane(scores, 1) if allowed else np.float32(0)
+        score = lane(scores, 0) + lane(scores, 1) if allowed else _NO_SPLIT
         best, best_cut = max(score, best), at + 1 if score > best else best_cut
     return best, best_cut, count
 
@@ -228,7 +229,7 @@ def find_split(
     """Write the best split of `node` among some groups into `best`. Ties go to the lowest slot."""
     best.rank, (keys, ordered) = -np.inf, sorting
     own_score = step_and_score(node.total[0], node.total[1], node, units)[1]
-    least_gain = max(own_score * _ROUNDING, settings.least_gain / units.gain)
+    least_gain = max(abs(own_score) * _ROUNDING, settings.least_gain / units.gain)
     for group in range(groups[0], groups[1]):
         slots = group * GROUP
         kinds = load(coded.kinds, slots, GROUP)

@@ -99,6 +99,7 @@ class Schema(Record):
         require_array(self.kinds, np.int8, (None,), "column kinds")
         require_indices(self.kinds, len(Kind), "column kinds")
         require(self.names is None or [type(name) for name in self.names] == [str] * self.width, "column names")
+        require(all(type(name) is type(spelling) is str for name, spelling in self.formats.items()), "column formats")
         for kind, parts, part_type in (
             (Kind.CATEGORY, self.categories, Categories),
             (Kind.TEXT, self.vocabularies, Vocabulary),
@@ -153,8 +154,10 @@ def infer_schema(source: Source, given: Mapping[int, Kind]) -> Schema:
     """Decide each column's kind from its dtype or its cells, except for the kinds that are `given`, by column."""
     kinds = source.declared_kinds.copy()
     kinds[_empty_number_columns(source, kinds)] = Kind.EMPTY
+    formats = source.formats
+    kinds[[column for column, name in enumerate(source.names or ()) if formats.get(name) == "text"]] = Kind.TEXT
     kinds[list(given)] = list(given.values())
-    schema = Schema(source.names, kinds, {}, {}, isinstance(source, SparseSource))
+    schema = Schema(source.names, kinds, {}, {}, isinstance(source, SparseSource), formats)
     for column in np.flatnonzero((kinds < 0) | (kinds == Kind.CATEGORY) | (kinds == Kind.TEXT)).tolist():
         codes, distinct = source.factorized(column)
         names = [name for name in map(to_name, distinct) if name]

@@ -40,6 +40,11 @@ class Source:
         """Each column's kind, or −1 where its dtype does not settle it."""
         return np.repeat(_kind_codes([self.data.dtype]), self.width)
 
+    @property
+    def formats(self) -> dict[str, str]:
+        """How the file spelled each column, if the table came from `read_table`."""
+        return dict(self.data.column_formats) if hasattr(type(self.data), "column_formats") else {}
+
     def column(self, position: int) -> Series:
         return self.data[:, position]
 

@@ -161,3 +161,13 @@ def test_a_model_from_a_frame_gives_its_kinds(read):
     frame = pl.DataFrame({"zip": ["10115", "20095"], "n": [1.0, 2.0], "day": [DAY, DAY]})
     model = GradientBoostingClassifier(n_estimators=1).fit(frame, [0, 1])
     assert read(like=model, zip=["10115"], n=["007"], day=["2024-01-31"]).row(0)[:3] == ("10115", 7, DAY)
+
+
+@pytest.mark.parametrize("note", ["plain", "a. b."])
+def test_a_late_mark_between_thousands(read, note):
+    assert read(x=["2,5"] * 3001 + ["1.200"], note=[note] * 3002)["x"][-1] == 1200
+
+
+def test_padded_cells(read):
+    table = read(a=[" 1", "2 "], b=[" 1,5 ", " "], c=[" 31/01/2024 ", None], d=[" x", "x"], e=[" 01", " 02"])
+    assert table.drop("y").rows() == [(1, 1.5, DAY, "x", "01"), (2, None, None, "x", "02")]

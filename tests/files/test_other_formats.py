@@ -15,7 +15,7 @@ from polars.testing import assert_frame_equal
 from fenlei import GradientBoostingClassifier, read_table
 from fenlei.table.files import limits
 from fenlei.table.files.notes import FileWarning
-from fenlei.table.files.writing import table_bytes
+from fenlei.table.files.writing import write_table
 
 TABLE = pl.DataFrame(
     {
@@ -39,6 +39,12 @@ ARFF = r"""% a comment
 {2 x, 3 ?}
 """
 LIBSVM = "+1 1:0.5 3:-2 # first\n-1 2:1e-3\n"
+
+
+def table_bytes(table, name):
+    file = io.BytesIO()
+    write_table(table.iter_slices(2), file, name)
+    return file.getvalue()
 
 
 def workbook(**sheets):
@@ -124,12 +130,13 @@ def test_libsvm_has_the_columns_of_training(read):
 
 
 def test_text_stays_text_in_a_spreadsheet():
-    cells = ["=1+1", "@SUM(A1)", "+cmd|x", "{=A1}", "http://example.com", "-1", "-", "00123"]
+    cells = ["=1+1", "@SUM(A1)", "+cmd|x", "{=A1}", "http://example.com", "-1", "-", "00123", "<r><f>&</r>"]
     table = pl.DataFrame({"=name": cells})
     defused = ["'=name", "'=1+1", "'@SUM(A1)", "'+cmd|x", *cells[3:]]
     assert table_bytes(table, "a.csv").decode().splitlines() == defused
     sheet = zipfile.ZipFile(io.BytesIO(table_bytes(table, "a.xlsx"))).read("xl/worksheets/sheet1.xml")
-    assert sheet.count(b't="s"') == len(cells) + 1
+    assert sheet.count(b't="inlineStr"') == len(cells) + 1
+    assert pl.read_excel(table_bytes(table, "a.xlsx"))["=name"].to_list() == cells
     assert b"<f" not in sheet
     assert b"hyperlink" not in sheet
 

@@ -3,16 +3,21 @@
 import dataclasses
 import errno
 import os
+import shutil
 import sys
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from fenlei.storage.whole import write_whole
+from fenlei.table.files.content import scratch_file
 from fenlei.table.files.frame import FileFrame
 from fenlei.table.files.notes import FileWarning
 from fenlei.table.files.reading import read_table
+from fenlei.table.files.writing import write_table
 lazy from fenlei.selection.findings import Finding
 
 
@@ -54,6 +59,19 @@ def check_output(out: Path, *inputs: str | Path) -> None:
     if out.is_dir() or not folder.is_dir() or not (out.exists() or os.access(folder, os.W_OK)):
         code = errno.EISDIR if out.is_dir() else errno.EACCES if folder.is_dir() else errno.ENOENT
         raise ValueError(f"cannot write {out}: {os.strerror(code)}")
+
+
+def write_frames(frames: Iterable[pl.DataFrame], out: Path | None) -> None:
+    """As one table, in the format that the name asks for; without a name, as CSV on stdout. Whole or not at all."""
+    if out:
+        with write_whole(out) as file:
+            write_table(frames, file, out.name)
+        return
+    with scratch_file() as draft:
+        write_table(frames, draft, "")
+        draft.seek(0)
+        shutil.copyfileobj(draft, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
 
 
 def without(frame: pl.DataFrame, target: str) -> pl.DataFrame:

@@ -1,6 +1,5 @@
 """`fenlei predict`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,11 +7,9 @@ import typer
 
 from fenlei.cli.options import Data, Encoding, Formats, Header, Model, Sheet
 lazy from fenlei.cli import display
-lazy from fenlei.cli.files import DataFile, check_output
+lazy from fenlei.cli.files import DataFile, check_output, write_frames
 lazy from fenlei.selection.prediction import predict_frame
 lazy from fenlei.storage.model_file import load
-lazy from fenlei.storage.whole import write_whole
-lazy from fenlei.table.files.writing import table_bytes
 
 
 def predict(
@@ -36,11 +33,5 @@ def predict(
     model = load(model_path)
     frame, notes = source.read(model)
     predictions, findings = predict_frame(model, frame)
-    content = table_bytes(predictions, out.name if out else "")
-    if out:
-        with write_whole(out) as file:
-            file.write(content)
-    else:
-        sys.stdout.buffer.write(content)
-        sys.stdout.buffer.flush()
+    write_frames([predictions], out)
     display.print_notes([finding["message"] for finding in notes + findings])

@@ -38,7 +38,7 @@ def _labels(classes: np.ndarray) -> pl.Series:
 
 
 def _as_ids(ids: pl.Series, model: Estimator) -> pl.Series:
-    """Ids are read as they are written. Those that were numbers in training are numbers again, if that loses nothing."""
+    """Ids are read as they are written. Those that were numbers in training become so again, unless they change."""
     if ids.dtype != pl.String or model.schema_.formats.get(ids.name) != WHOLE:
         return ids
     numbers = ids.cast(pl.Int64, strict=False)

@@ -32,6 +32,7 @@ class Cells:
     frame: pl.DataFrame
     usual_mark: str | None = POINT  # the decimal mark that this sort of file has, unless it shows another
     declares_types: bool = False  # whether a string is known to be no more than a string
+    float_mark: str = POINT  # of the columns that are floats already
 
 
 def type_columns(cells: Cells, expectations: Expectations) -> FileFrame:
@@ -44,7 +45,7 @@ def type_columns(cells: Cells, expectations: Expectations) -> FileFrame:
     def offer(name: str) -> list[Reading]:
         if columns[name].dtype == pl.String and (columns[name].str.len_bytes() > LONGEST_CELL).any():
             raise ValueError(f"column {name!r} has a cell of more than {LONGEST_CELL:,} bytes, which is the limit")
-        return _offers(columns[name], expected[name], name in overrides, cells.declares_types)
+        return _offers(columns[name], expected[name], name in overrides, cells)
 
     offers = dict(zip(names, parallel_map(offer, names, thread_count(None)), strict=True))
     settled = {name: found[0].convention for name, found in offers.items() if len(found) == 1}
@@ -67,13 +68,14 @@ def type_columns(cells: Cells, expectations: Expectations) -> FileFrame:
     return FileFrame.of(frame, {name: reading.format for name, reading in chosen.items()})
 
 
-def _offers(series: pl.Series, expected: str | None, is_override: bool, declares_types: bool) -> list[Reading]:
+def _offers(series: pl.Series, expected: str | None, is_override: bool, cells: Cells) -> list[Reading]:
     if series.dtype != pl.String:
         if not is_override or (expected == "label" and series.dtype != pl.Categorical):
-            values = series.fill_nan(None) if series.dtype.is_float() else series
-            return [Reading("label" if is_override else declared_format(series.dtype), values)]
+            if series.dtype.is_float():
+                return [Reading(cells.float_mark, series.fill_nan(None))]
+            return [Reading(declared_format(series.dtype), series)]
         series = series.cast(pl.String)
-    if declares_types and (expected is None or (expected in STRING_FORMATS and not is_override)):
+    if cells.declares_types and (expected is None or (expected in STRING_FORMATS and not is_override)):
         return [Reading("string", series)]
     column = Column(series)
     if is_override and expected and convention_of(expected) != WHOLE:
@@ -115,7 +117,7 @@ def _check(name: str, series: pl.Series, reading: Reading, expected: str | None,
     spelling = reading.format
     if len(reading.strays):
         stray = reading.strays[0]
-        row = series.cast(pl.String).str.strip_chars().index_of(stray) or 0
+        row = series.cast(pl.String).index_of(stray) or 0
         kind = "number" if is_number_format(spelling) else "date" if is_date_format(spelling) else "boolean"
         problem = f"column {name!r} holds {stray!r} in row {row + 1}, which is not a {kind} in its format ({spelling})"
         is_other_format = reading.mixes_marks or (kind == "date" and _has_other_dates(reading))

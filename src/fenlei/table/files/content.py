@@ -4,8 +4,10 @@ import gzip
 import io
 import os
 import sys
+import tempfile
 import zlib
 from pathlib import Path
+from typing import Any
 
 lazy import chardet
 
@@ -17,6 +19,11 @@ _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5hkscs"),
     *("cp874", "cp932", "cp949", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
 )
+
+
+def scratch_file() -> Any:
+    """A nameless file, which moves from memory to disk when it grows."""
+    return tempfile.SpooledTemporaryFile(1 << 25)
 
 
 def read_content(path: str | os.PathLike[str]) -> bytes:

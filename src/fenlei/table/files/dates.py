@@ -46,13 +46,15 @@ def parse_dates(cells: pl.Series, pattern: str) -> tuple[pl.Series, pl.Series]:
     first_few = rest.head(20).to_frame()
     read, values = [rest.clear()], [pl.Series(dtype=pl.Time if pattern == CLOCK else pl.Datetime("us"))]
     try:
-        fits = first_few.select(_parse(pl.first(), spelling).count().alias(spelling) for spelling in spellings)
+        fits = first_few.select(
+            _parse(pl.first().str.strip_chars(), spelling).count().alias(spelling) for spelling in spellings
+        )
     except pl.exceptions.PolarsError:
         raise ValueError(f"{pattern!r} is not a pattern of a date") from None
     for spelling in sorted(spellings, key=lambda spelling: -fits[spelling].item()):
         if rest.is_empty():
             break
-        parsed = rest.to_frame().select(_parse(pl.first(), spelling))[:, 0]
+        parsed = rest.to_frame().select(_parse(pl.first().str.strip_chars(), spelling))[:, 0]
         read.append(rest.filter(parsed.is_not_null()))
         values.append(parsed.drop_nulls())
         rest = rest.filter(parsed.is_null())

@@ -1,4 +1,4 @@
-"""CSV and its relatives. Polars reads a regular file straight from its bytes; any other is read line by line."""
+"""CSV and its relatives, line by line. regular.py is the fast way for files that keep to the rules."""
 
 import collections
 import csv
@@ -15,17 +15,14 @@ from fenlei.table.files.expectations import Expectations, plain_name
 from fenlei.table.files.layout import HEAD_ROWS, Layout, Row, filled, find_layout, name_columns, trim
 from fenlei.table.files.limits import LONGEST_CELL, check_shape
 from fenlei.table.files.notes import warn
-from fenlei.table.files.numbers import CONVENTIONS, POINT
+from fenlei.table.files.numbers import POINT
 
-_SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
+SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
 _SPACES = " "
 _NONE = "\x1f"  # for a file of one column
-_HEAD_BYTES = 1 << 22
 _BATCH_CELLS = 1 << 20
 _MOST_NOTES_BELOW = 10
 _MOST_MISFITS = 0.02  # as a share of the lines
-_POLARS_FLOAT = re.compile(r"(-?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?)?")
-_SURE_POINT = re.compile(r"-?(0\.[0-9]+|[0-9]*\.([0-9]{1,2}|[0-9]{4,}))([eE].*)?")  # unlike 16.100
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -66,7 +63,7 @@ def _choose_separator(lines: list[str], expectations: Expectations) -> str:
         counts = collections.Counter(width for width in widths if width > 1)
         return max(counts.values(), default=0) / max(len(widths), 1)
 
-    shares = {separator: agreement(separator) for separator in _SEPARATORS}
+    shares = {separator: agreement(separator) for separator in SEPARATORS}
     best = max(shares, key=shares.__getitem__)
     if (
         expectations.schema
@@ -81,7 +78,7 @@ def _choose_separator(lines: list[str], expectations: Expectations) -> str:
 
 
 @dataclasses.dataclass
-class _Head:
+class Head:
     """What a file's first lines say about it."""
 
     separator: str
@@ -91,7 +88,7 @@ class _Head:
     width: int
 
     @classmethod
-    def read(cls, lines: list[str], expectations: Expectations) -> _Head:
+    def read(cls, lines: list[str], expectations: Expectations) -> Head:
         if not lines:
             raise ValueError("it is empty")
         separator = _choose_separator(lines, expectations)
@@ -116,58 +113,9 @@ class _Head:
         return Cells(trim(frame, unnamed), POINT if self.separator in (",", _SPACES) else None)
 
 
-def read_regular(data: bytes, expectations: Expectations) -> Cells | None:
-    """None unless the file is UTF-8, with as many fields in each line as in the others, and quotes by the rules."""
-    start = data[:_HEAD_BYTES].splitlines(keepends=True)
-    start = start[: min(5 * HEAD_ROWS, len(start) - (len(data) > _HEAD_BYTES))]
-    lines = [line.decode("utf-8-sig", "replace") for line in start]
-    text = "".join(lines)
-    if (len(lines) < HEAD_ROWS and len(data) > _HEAD_BYTES) or re.search('[\0\x1b\ufffd]|\r[^\n]|[,;|\t] +"', text):
-        return None
-    head = _Head.read(lines, expectations)
-    if head.separator in (_SPACES, _NONE) or any(len(row) != head.width for row in head.rows):
-        return None
-    names, unnamed = name_columns(head.layout, head.width, expectations)
-    strings: dict[str, type[pl.DataType]] = dict.fromkeys(names, pl.String)
-    floats: dict[str, type[pl.DataType]] = dict.fromkeys(_plain_floats(head, names, expectations), pl.Float64)
-    for schema in [strings | floats, strings] if floats else [strings]:
-        try:
-            frame = _read_with_polars(data, head, schema)
-        except pl.exceptions.PolarsError:
-            continue
-        return None if frame is None else head.cells(frame, unnamed)
-    return None
-
-
-def _plain_floats(head: _Head, names: list[str], expectations: Expectations) -> Iterator[str]:
-    """The columns that Polars may parse as it reads. It fails on any cell that would need more thought."""
-    expected, overrides = expectations.formats(names), expectations.overrides(names)
-    for name, cells in zip(names, zip(*head.rows, strict=True), strict=True):
-        is_free = name not in overrides and expected[name] in (None, *CONVENTIONS)
-        if is_free and any(map(_SURE_POINT.fullmatch, cells)) and all(map(_POLARS_FLOAT.fullmatch, cells)):
-            yield name
-
-
-def _read_with_polars(data: bytes, head: _Head, schema: dict[str, type[pl.DataType]]) -> pl.DataFrame | None:
-    lines = pl.scan_lines(data).slice(head.first_line)
-    if head.width > 100:  # Polars would fill a short line with nulls, however many that takes
-        check_shape(data.count(b"\n"), head.width, len(data))
-    inside = f'[^"{pl.escape_regex(head.separator)}]'
-    if b'"' in data and lines.select(pl.first().str.contains(f'{inside}"{inside}').any()).collect().item():
-        return None  # Polars would drop such a quote
-    frame = pl.read_csv(data, has_header=False, separator=head.separator, skip_lines=head.first_line, schema=schema)
-    if open_ended := frame.to_series(-1).null_count():
-        line = pl.first()
-        counts = lines.select(line.str.ends_with(head.separator).sum(), blank=(line == "").sum()).collect()
-        if sum(counts.row(0)) != open_ended:  # some line is short
-            return None
-        frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
-    return frame
-
-
 def read_delimited(text: str, expectations: Expectations) -> Cells:
     lines = io.StringIO(text, newline="").readlines()
-    head = _Head.read(lines, expectations)
+    head = Head.read(lines, expectations)
     names, unnamed = name_columns(head.layout, head.width, expectations)
     check_shape(len(lines), head.width, len(text))
     schema = dict.fromkeys(names, pl.String)
@@ -176,7 +124,7 @@ def read_delimited(text: str, expectations: Expectations) -> Cells:
     return head.cells(pl.concat([pl.DataFrame(schema=schema), *frames]), unnamed)
 
 
-def _full_rows(lines: list[str], head: _Head) -> Iterator[list[str]]:
+def _full_rows(lines: list[str], head: Head) -> Iterator[list[str]]:
     """The rows of data. One with too few or too many fields keeps its place, but none of its cells can be trusted."""
     last = next(line for line in reversed(range(len(lines))) if lines[line].strip())
     misfits: list[tuple[int, int]] = []  # their lines, and how many fields they have

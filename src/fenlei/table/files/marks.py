@@ -17,4 +17,4 @@ MISSING_VALUES = frozenset(
 
 
 def is_missing_value(cells: pl.Series) -> pl.Series:
-    return cells.str.to_lowercase().is_in(MISSING_VALUES).fill_null(True)
+    return cells.str.strip_chars().str.to_lowercase().is_in(MISSING_VALUES).fill_null(True)

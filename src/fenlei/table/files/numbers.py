@@ -25,26 +25,27 @@ def parse_numbers(cells: pl.Series, convention: str, unit: str) -> tuple[pl.Seri
     """The column's values, and the cells that are neither such numbers nor marks for a missing one."""
     values = _cast(cells, convention)
     if values.null_count() == cells.null_count():
-        return values.fill_nan(None) if convention != WHOLE else values, cells.clear()
+        return values, cells.clear()
     rows = (values.is_null() & cells.is_not_null()).arg_true()
     rest = cells.gather(rows)
     parsed = _cast(_bare(rest, convention, unit), convention)
-    values = values.scatter(rows, parsed)
     unparsed = rest.filter(parsed.is_null())
-    return values.fill_nan(None) if convention != WHOLE else values, unparsed.filter(~is_missing_value(unparsed))
+    return values.scatter(rows, parsed), unparsed.filter(~is_missing_value(unparsed))
 
 
 def _cast(cells: pl.Series, convention: str) -> pl.Series:
-    if convention != COMMA:
-        return cells.cast(pl.Int64 if convention == WHOLE else pl.Float64, strict=False)
-    values = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    if convention == WHOLE:
+        return cells.cast(pl.Int64, strict=False)
+    if convention == POINT:
+        return cells.cast(pl.Float64, strict=False).fill_nan(None)
+    values = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).fill_nan(None)
     return values.set(cells.str.contains(".", literal=True).fill_null(False), None)
 
 
 def _bare(cells: pl.Series, convention: str, unit: str) -> pl.Series:
     """Without the unit and the marks between thousands; null where those are not in their proper places."""
     group = _GROUP_MARKS[convention]
-    text = pl.first().str.normalize("NFKC").str.replace("−", "-", literal=True)
+    text = pl.first().str.strip_chars().str.normalize("NFKC").str.replace("−", "-", literal=True)
     if unit:
         text = text.str.replace(rf"\s?{pl.escape_regex(unit)}\s?", "")
     text = text.str.replace(r"^\((.*)\)$", "-$1")  # as accountants write a negative amount

@@ -7,11 +7,12 @@ from typing import Any
 from fenlei.table.files import arff, json_lines, libsvm
 from fenlei.table.files.columns import Cells, type_columns
 from fenlei.table.files.content import decode, read_content
-from fenlei.table.files.delimited import read_delimited, read_regular
+from fenlei.table.files.delimited import read_delimited
 from fenlei.table.files.expectations import Expectations
 from fenlei.table.files.frame import FileFrame
 from fenlei.table.files.parquet import read_parquet
 from fenlei.table.files.readings import check_format
+from fenlei.table.files.regular import read_regular
 lazy from fenlei.table.files.sheets import read_sheet
 
 _SIGNED_TEXTS = (

@@ -73,7 +73,7 @@ class Column:
     """A column of strings. A sample only rules readings out: each one that is offered has seen every cell."""
 
     def __init__(self, cells: pl.Series) -> None:
-        self.cells = cells.str.strip_chars()
+        self.cells = cells  # not stripped, which would take as long as parsing them
 
     @functools.cached_property
     def sample(self) -> pl.Series:
@@ -82,7 +82,7 @@ class Column:
         some = some.filter(~is_missing_value(some))
         if len(some) < min(len(self.cells), _SAMPLE_SIZE) // 4:
             some = self.cells.filter(~is_missing_value(self.cells))
-        return some.gather_every(len(some) // _SAMPLE_SIZE | 1)
+        return some.gather_every(len(some) // _SAMPLE_SIZE | 1).str.strip_chars()
 
     def readings(self, expected: str | None) -> list[Reading]:
         """Those of the expected format's kind that fit best, however badly; or, with none expected, any that fit."""
@@ -101,11 +101,12 @@ class Column:
         if is_date_format(spelling):
             return Reading(spelling, *parse_dates(self.cells, spelling))
         if spelling == "boolean":
-            values = self.cells.str.to_lowercase().replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
+            words = self.cells.str.strip_chars().str.to_lowercase()
+            values = words.replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
             unread = self.cells.filter(values.is_null())
             return Reading(spelling, values, unread.filter(~is_missing_value(unread)))
         if spelling == "verbatim":
-            return Reading(spelling, self.cells.replace("", None))
+            return Reading(spelling, self.cells.str.strip_chars().replace("", None))
         strings = self._strings(may_be_codes=spelling == "label")
         if spelling == "label":
             return Reading(spelling, _as_labels(strings))
@@ -151,21 +152,23 @@ class Column:
         """Digits that a number would lose: zeros in front, or more than an integer holds."""
         if numbers.values.dtype != pl.Int64:
             return bool(self.sample.str.contains(r"^\d{19,}$").any() and self.sample.str.contains(r"^\d+$").all())
-        return self.cells.str.starts_with("0").sum() > (numbers.values == 0).sum()
+        zeros = self.cells.str.starts_with("0").sum() + self.cells.str.starts_with(" 0").sum()
+        return zeros > (numbers.values == 0).sum()
 
     def _strings(self, may_be_codes: bool) -> pl.Series:
-        distinct = self.cells.unique().drop_nulls()
+        strings, distinct = self.cells, self.cells.unique().drop_nulls()
+        if not (tidy := _tidy(distinct)).equals(distinct):
+            strings, distinct = strings.replace_strict(distinct, tidy), tidy.unique()
         marks = set(distinct.filter(distinct.is_in(MISSING_STRINGS)))
         if "NA" in marks and may_be_codes:  # North America or Namibia, among other codes of two capitals
             others = distinct.filter(~distinct.is_in(marks))
             if len(others) >= 2 and others.str.contains("^[A-Z]{2}$").all():
                 marks.remove("NA")
-        strings = self.cells.set(self.cells.is_in(marks).fill_null(False), None) if marks else self.cells
-        return strings if _composed(distinct).equals(distinct) else _composed(strings)
+        return strings.set(strings.is_in(marks).fill_null(False), None) if marks else strings
 
 
-def _composed(strings: pl.Series) -> pl.Series:
-    return strings.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+def _tidy(strings: pl.Series) -> pl.Series:
+    return strings.str.strip_chars().str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
 
 
 def _best(readings: list[Reading]) -> list[Reading]:
@@ -194,7 +197,7 @@ def _as_labels(strings: pl.Series) -> pl.Series:
 def declared_format(dtype: pl.DataType) -> str:
     """The format of a column that came with its type."""
     if dtype.is_numeric():
-        return POINT if dtype.is_float() else WHOLE
+        return WHOLE if dtype.is_integer() else POINT
     if dtype in (pl.Date, pl.Datetime):
         return ISO
     return {pl.Boolean: "boolean", pl.String: "string", pl.Categorical: "category"}.get(dtype.base_type(), "")

@@ -11,7 +11,7 @@ from fenlei.base.context import FitContext
 from fenlei.records import Record, require, require_array
 from fenlei.svm.gram import FormulaGram, GivenGram, Gram, Terms
 from fenlei.svm.gram_loops import POLYNOMIAL, RBF, SIGMOID
-from fenlei.svm.hyperplanes import Hyperplanes
+from fenlei.table.hyperplanes import Hyperplanes
 from fenlei.table.kept_rows import KeptRows
 from fenlei.table.matrix import Matrix, MatrixRecipe
 from fenlei.table.typed import Table

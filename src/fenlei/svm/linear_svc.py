@@ -11,10 +11,10 @@ from fenlei.base.parameters import Count, Positive, fitted
 from fenlei.base.sample import Sample
 from fenlei.records import require
 from fenlei.svm.coordinate import solve_by_coordinates
-from fenlei.svm.hyperplanes import Hyperplanes
 from fenlei.svm.margins import MarginClassifier
 from fenlei.svm.newton import Features, solve_primal
 from fenlei.svm.problem import Problem, Solution, warn_unless_converged
+from fenlei.table.hyperplanes import Hyperplanes
 from fenlei.table.typed import Table, csr_parts
 
 _NARROW = 256  # columns whose Hessian is cheap whatever the table

@@ -88,7 +88,9 @@ def test_a_long_fit_matches_scikit_learn():
     X, y, _ = table_with_gaps(0, rows=3000)
     shared = {"max_leaf_nodes": 12, "min_samples_leaf": 20, "l2_regularization": 1.0, "early_stopping": False}
     ours = GradientBoostingRegressor(n_estimators=25, **shared).fit(X, y)
-    assert_allclose(ours.predict(X), HistGradientBoostingRegressor(max_iter=25, **shared).fit(X, y).predict(X), atol=1e-4)
+    assert_allclose(
+        ours.predict(X), HistGradientBoostingRegressor(max_iter=25, **shared).fit(X, y).predict(X), atol=1e-4
+    )
 
 
 def test_a_category_split_is_the_best_subset():
@@ -148,7 +150,9 @@ def test_neither_threads_nor_memory_change_the_model(rows, columns, classes, lay
     options = {"n_estimators": 4, "subsample": 0.7, "max_features": 0.6, "split_noise": 0.5, "random_state": 1}
 
     def fit(threads):
-        return GradientBoostingClassifier(**options, categorical_features=[1], n_jobs=threads).fit(X, y).predict_proba(X)
+        return (
+            GradientBoostingClassifier(**options, categorical_features=[1], n_jobs=threads).fit(X, y).predict_proba(X)
+        )
 
     expected = fit(1)
     assert_array_equal(fit(2), expected)
@@ -161,7 +165,9 @@ def test_random_rounding_is_as_good_as_exact_sums():
     X, y, _ = table_with_gaps(2, rows=300_000, columns=3)
     shared = {"max_leaf_nodes": 8, "l2_regularization": 1.0, "early_stopping": False}
     ours = GradientBoostingRegressor(n_estimators=5, **shared).fit(X, y)
-    assert_allclose(ours.predict(X), HistGradientBoostingRegressor(max_iter=5, **shared).fit(X, y).predict(X), atol=1e-4)
+    assert_allclose(
+        ours.predict(X), HistGradientBoostingRegressor(max_iter=5, **shared).fit(X, y).predict(X), atol=1e-4
+    )
 
 
 def test_a_batch_is_predicted_as_its_rows_are():

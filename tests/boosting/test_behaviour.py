@@ -66,7 +66,9 @@ def test_a_quantile_covers_its_share_of_new_rows():
 @pytest.mark.parametrize(("scale", "shift"), [(2.0**-70, 0), (2.0**130, 0), (1, 1.7e9)])
 def test_the_targets_units_do_not_matter(scale, shift):
     X, y = noisy()
-    predictions = [GradientBoostingRegressor(random_state=0).fit(X, y * a + b).predict(X) for a, b in ((1, 0), (scale, shift))]
+    predictions = [
+        GradientBoostingRegressor(random_state=0).fit(X, y * a + b).predict(X) for a, b in ((1, 0), (scale, shift))
+    ]
     assert np.abs((predictions[1] - shift) / scale - predictions[0]).mean() < 0.02
 
 

@@ -88,7 +88,11 @@ def _factorize(series: Series) -> tuple[np.ndarray, list[Any]]:
         return codes.to_numpy(), distinct.to_list()
     if is_from("polars", "Series", series) and series.dtype.is_numeric() and not series.null_count():
         series = series.to_numpy()
-    if isinstance(series, np.ndarray) and series.dtype.kind in "iu" and 0 <= series.min() <= series.max() <= len(series):
+    if (
+        isinstance(series, np.ndarray)
+        and series.dtype.kind in "iu"
+        and 0 <= series.min() <= series.max() <= len(series)
+    ):
         codes = series.astype(np.intp, copy=False)
         counts = np.bincount(codes)
         return _keeping(codes, range(len(counts)), counts > 0)

@@ -27,7 +27,11 @@ class Table:
     """Features 0 … dense_count − 1 are `dense`, and the rest `sparse`. NaN is missing, and nothing is infinite."""
 
     def __init__(
-        self, schema: Schema, dense: np.ndarray, sparse: scipy.sparse.csr_array | None, unseen: dict[str, int] | None = None
+        self,
+        schema: Schema,
+        dense: np.ndarray,
+        sparse: scipy.sparse.csr_array | None,
+        unseen: dict[str, int] | None = None,
     ) -> None:
         self.schema = schema
         self.dense = read_only(dense)  # float32 or float64 [rows, dense features]; a category is its level's position

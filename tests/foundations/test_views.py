@@ -1,0 +1,81 @@
+"""The schema and the views of a table, against pandas and scikit-learn."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.preprocessing import StandardScaler
+
+from fenlei.table.bins import learn_binning
+from fenlei.table.cells import Kind
+from fenlei.table.encoding import encode
+from fenlei.table.matrix import MatrixRecipe
+from fenlei.table.schema import infer_schema
+from fenlei.table.sources import open_source
+from fenlei.table.text import Terms
+
+COLUMNS = {
+    "amount": [1.5, None, 3.0, 4.0, 1.5, 9.0],
+    "paid": [True, False, True, True, False, True],
+    "day": [datetime.datetime(1970, 1, day) for day in range(1, 7)],
+    "town": ["b", "a", None, "b", "东", "a"],
+}
+
+
+def typed(data):
+    return encode(infer_schema(open_source(data), {}), data)
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table, dict])
+def test_each_library_gives_the_same_typed_view(library):
+    table = typed(library(COLUMNS))
+    assert table.schema.kinds.tolist() == [Kind.NUMBER, Kind.BOOLEAN, Kind.DATE, Kind.CATEGORY]
+    expected = [[1.5, np.nan, 3, 4, 1.5, 9], [1, 0, 1, 1, 0, 1], 86400 * np.arange(6), [1, 0, np.nan, 1, 2, 0]]
+    assert_array_equal(table.dense.T, expected)
+    for row in range(6):
+        one = encode(table.schema, {name: cells[row] for name, cells in COLUMNS.items()})
+        assert_array_equal(one.dense[0], table.dense[row])
+
+
+def test_the_matrix_is_scaled_imputed_marked_and_one_hot():
+    frame = pd.DataFrame(COLUMNS).drop(columns="day")
+    table, weights = typed(frame), np.arange(1.0, 7)
+    recipe = MatrixRecipe.learn(table, weights, standardize=True)
+    scaled = StandardScaler().fit(frame[["amount", "paid"]], sample_weight=weights).transform(frame[["amount", "paid"]])
+    expected = np.column_stack([np.nan_to_num(scaled), frame["amount"].isna(), pd.get_dummies(frame["town"])])
+    assert_allclose(recipe.apply(table, np.float64).merged(), expected)
+    assert recipe.column_names() == ["amount", "paid", "amount is missing", "town = a", "town = b", "town = 东"]
+
+
+@given(st.lists(st.lists(st.text("abc中文", min_size=1, max_size=3), min_size=1, max_size=6), min_size=1, max_size=8))
+def test_n_grams_are_counted_as_scikit_learn_counts_them(documents):
+    documents = [" ".join(words) for words in documents]
+    documents += documents[:1]
+    for by_words, options, given_to_peer in (
+        (True, {"ngram_range": (1, 2), "token_pattern": r"\w+"}, documents),
+        (False, {"ngram_range": (1, 4), "analyzer": "char"}, [f" {document} " for document in documents]),
+    ):
+        terms, peer = Terms.learn(documents, by_words), CountVectorizer(min_df=2, **options).fit(given_to_peer)
+        assert terms.terms == peer.get_feature_names_out().tolist()
+        assert_array_equal(terms.count(documents).toarray(), peer.transform(given_to_peer).toarray())
+
+
+@given(st.integers(0, 1000), st.integers(2, 255), st.integers(1, 600))
+def test_bins_keep_the_order_of_values_and_part_few_values_exactly(seed, most_bins, distinct):
+    random = np.random.default_rng(seed)
+    values = 1.7e9 + random.integers(0, distinct, 2000) * 1e-3
+    values[:20] = np.nan
+    table = typed(values[:, None])
+    binning = learn_binning(table, np.ones(len(table)), most_bins, 1)
+    bins = binning.dense_bins(table.dense, np.arange(1), 1)[0]
+    assert_array_equal(bins, np.where(np.isnan(values), 0, 1 + np.searchsorted(binning.cuts, values)))
+    assert bins.max() <= most_bins
+    if distinct <= most_bins:
+        assert len(set(bins[20:])) == len(set(values[20:]))

@@ -32,6 +32,11 @@ def share_out(function: Callable[[int, int], object], count: int, work: float, t
     parallel_blocks(function, count, -(-count // parts), parts)
 
 
+def require_finite(values: np.ndarray | float) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError("the kernel's values overflow: standardise the columns, or lower gamma or degree")
+
+
 def one_output(factors: np.ndarray) -> Terms:
     return np.array([0, len(factors)]), np.arange(len(factors)), factors
 

@@ -9,7 +9,7 @@ import dataclasses
 import numpy as np
 
 from fenlei.base.context import FitContext
-from fenlei.svm.gram import Gram
+from fenlei.svm.gram import Gram, require_finite
 from fenlei.svm.newton import Features, solve_primal
 from fenlei.svm.problem import Problem, Solution
 
@@ -31,8 +31,7 @@ def solve_on_landmarks(
         return gram.block(landmarks, rows)[:, : len(rows)].astype(np.float64).T
 
     among = gram.block(landmarks, landmarks)[:, : len(landmarks)].astype(np.float64)
-    if not np.isfinite(among).all():
-        raise ValueError("the kernel's values overflow: standardise the columns, or lower gamma or degree")
+    require_finite(among)
     values, vectors = np.linalg.eigh(among)
     kept = values > _LEAST_EIGENVALUE * np.abs(among.diagonal()).mean()
     basis = vectors[:, kept] / np.sqrt(values[kept])

@@ -11,7 +11,7 @@ import numpy as np
 
 from fenlei.base.context import FitContext
 from fenlei.compute.tiles import TILE_WIDTH
-from fenlei.svm.gram import Gram, one_output, padded, share_out
+from fenlei.svm.gram import Gram, one_output, padded, require_finite, share_out
 from fenlei.svm.gram_loops import add_rows
 from fenlei.svm.problem import Problem, Solution
 from fenlei.svm.smo_loops import NEVER_CACHED, choose_working_set, measure_slopes, reserve_slots, solve_working_set
@@ -123,8 +123,8 @@ class Smo:
             )
             self._steps += steps
             cache.add_to(whole, changed_slots[:changed], decreases[:changed], threads)
-            if not math.isfinite(gradient.sum()):
-                raise ValueError("the kernel's values overflow: standardise the columns, or lower gamma or degree")
+            # An infinite kernel value either reaches the gradient or forbids every step.
+            require_finite(gradient.sum() if changed else cache.rows[cache.slot_of[working]])
             if self._is_hard and changed:
                 self._stretch(problem, beta, gradient, np.abs(cache.rows[cache.slot_of[working], working]).mean())
 

@@ -1,0 +1,88 @@
+"""The value and gradient of a loss on all pairs of rows, in memory that grows only with the rows."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from fenlei.base.context import FitContext
+from fenlei.compute.threads import parallel_blocks
+from fenlei.compute.tiles import TILE_ROWS, TILE_WIDTH, pack
+from fenlei.neighbors.pair_loops import fill_distances
+
+# slopes(block, first anchor) turns squared distances into the loss's derivatives, and returns the anchors' loss.
+type Slopes = Callable[[np.ndarray, int], float]
+
+_ANCHORS = 12 * TILE_ROWS
+_MOST_PARTS = 8  # partial gradients held at once
+
+
+@dataclasses.dataclass(eq=False)
+class Pairs:
+    X: Any  # float64, dense or CSR
+    labels: np.ndarray  # as `pair_loops.py` describes
+    weights: np.ndarray
+    context: FitContext
+
+    @classmethod
+    def of(cls, X: Any, y: np.ndarray, weights: np.ndarray, context: FitContext) -> Pairs:
+        """The weights are scaled to a mean of 1."""
+        labels = np.pad(y.astype(np.float32), (0, -len(y) % TILE_WIDTH), constant_values=-1)
+        return cls(X, labels, weights / weights.mean(), context)
+
+    def project(self, components: np.ndarray) -> np.ndarray:
+        points = self.X @ components.T
+        return (points - points.mean(axis=0)).astype(np.float32, order="C")
+
+    def in_parts[Result](
+        self, points: np.ndarray, function: Callable[[Iterator[tuple[np.ndarray, int]]], Result]
+    ) -> list[Result]:
+        """Call `function` side by side on runs of (block of distances, first anchor)."""
+        panels = pack(points)
+
+        def blocks(start: int, stop: int) -> Iterator[tuple[np.ndarray, int]]:
+            room = np.empty((_ANCHORS, len(self.labels)), np.float32)
+            for first in range(start, stop, _ANCHORS):
+                self.context.checkpoint()
+                fill_distances(points, first, panels, room[: stop - first])
+                yield room[: stop - first], first
+
+        parts = min(_MOST_PARTS, 2 * (len(points) // 500) or 2 - (len(points) < 300))
+        size = -(-len(points) // parts)
+        return parallel_blocks(lambda a, b: function(blocks(a, b)), len(points), size, self.context.threads)
+
+    @functools.cached_property
+    def _variances(self) -> np.ndarray:
+        return np.maximum((self.X * self.X).mean(axis=0) - self.X.mean(axis=0) ** 2, 0)
+
+    def penalty_and_gradient(self, components: np.ndarray) -> tuple[float, np.ndarray]:
+        """√rows times the variance of the outputs, which keeps neighbourhoods too wide to be learned by heart.
+
+        What noise can gain by chance grows as √rows. With few rows for the columns their covariance is itself noisy,
+        so its diagonal is added, in proportion.
+        """
+        count, width = self.X.shape
+        points = self.X @ components.T
+        covariances = (self.X.T @ (points - points.mean(axis=0))).T
+        gradient = (covariances + components * (min(width, count) * self._variances)) * (2 / np.sqrt(count))
+        return np.vdot(components, gradient) / 2, gradient
+
+    def loss_and_gradient(self, components: np.ndarray, slopes: Slopes) -> tuple[float, np.ndarray]:
+        """With z = components · x and S the slopes, the gradient in zᵢ is 2 Σⱼ (Sᵢⱼ + Sⱼᵢ)(zᵢ − zⱼ)."""
+        points = self.project(components)
+        extended = np.hstack([points, np.ones((len(points), 1), np.float32)])  # so that the products also sum S
+
+        def part(blocks: Iterator[tuple[np.ndarray, int]]) -> tuple[float, np.ndarray]:
+            loss, sums = 0.0, np.zeros(extended.shape, np.float32)
+            for block, first in blocks:
+                loss += slopes(block, first)
+                anchors, block = slice(first, first + len(block)), block[:, : len(points)]
+                sums[anchors] += block @ extended
+                sums += block.T @ extended[anchors]
+            return loss, sums
+
+        losses, partial_sums = zip(*self.in_parts(points, part), strict=True)
+        sums = sum(partial_sums[1:], partial_sums[0].astype(np.float64))
+        return sum(losses), 2 * (self.X.T @ (sums[:, -1:] * points - sums[:, :-1])).T

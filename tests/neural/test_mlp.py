@@ -62,12 +62,14 @@ def test_a_team_of_threads_makes_the_same_network(preset):
 def test_early_stopping_restores_the_best_weights(preset):
     X, y = noisy()
     model = network(preset=preset, early_stopping=True, validation_fraction=0.25, learning_rate_init=0.01, max_iter=150)
-    sample = model.read_sample(X, y)
+    sample = model.set_params(label_smoothing=0.02).read_sample(X, y)
     model.fit_sample(sample, context := FitContext())
     held = context.plan.holdout(sample, 0.25, 0)[1]
     assert len(model.validation_losses_) == len(model.loss_curve_) == model.n_iter_ < 150
     assert model.validation_losses_[-1] > min(model.validation_losses_) + 0.005
-    assert log_loss(y[held], model.predict_proba(X[held])) == pytest.approx(min(model.validation_losses_), rel=1e-4)
+    targets = 0.98 * np.eye(2)[y[held]] + 0.01
+    loss = -(targets * np.log(model.predict_proba(X[held]))).sum(axis=1).mean()
+    assert loss == pytest.approx(min(model.validation_losses_), rel=1e-4)
 
 
 def test_running_out_of_epochs_warns():
@@ -145,6 +147,12 @@ def test_a_column_that_never_varied_has_no_say():
     X, y = noisy()
     model = network(max_iter=5).fit(np.column_stack([X, np.zeros(len(X))]), y)
     assert_array_equal(*(model.predict_proba(np.column_stack([X, np.full(len(X), last)])) for last in (0, 50)))
+
+
+def test_a_small_separable_table_leaves_room_for_doubt():
+    y = np.arange(100) % 2
+    X = np.random.default_rng(0).standard_normal((100, 3)) + 10 * y[:, None]
+    assert 1e-3 < network().fit(X, y).predict_proba(X).min() < 0.05
 
 
 def test_weights_move_the_probabilities():

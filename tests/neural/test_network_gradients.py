@@ -23,6 +23,7 @@ FUNCTIONS = {
     "silu": lambda z: z * expit(z),
 }
 ONE_STEP = {"solver": "sgd", "momentum": 0.0, "learning_rate": "constant", "batch_size": 10**6, "weight_decay": 0.0}
+ONE_STEP |= {"label_smoothing": 0.0}
 
 
 def log_probabilities(X, coefs, intercepts, activation):
@@ -75,7 +76,9 @@ class Case:
             X = np.hstack([X, scipy.sparse.csr_array((entries.copy(), columns.copy(), bounds), shape).toarray()])
         logs = log_probabilities(X.astype(float), *self.halves(parts), self.settings.activation)
         penalty = self.settings.alpha / 2 * sum((coef**2).sum() for coef in self.halves(parts)[0])
-        return (penalty - self.sample.weights @ logs[np.arange(len(X)), self.sample.y]) / self.sample.weights.sum()
+        smoothing = self.settings.label_smoothing
+        logs = (1 - smoothing) * logs[np.arange(len(X)), self.sample.y] + smoothing * logs.mean(axis=1)
+        return (penalty - self.sample.weights @ logs) / self.sample.weights.sum()
 
     def slope(self, loss, index, direction, size):
         def moved(by):
@@ -118,6 +121,12 @@ def test_gradients_of_embeddings(preset):
     X[:, 0], X[::9, 1] = np.arange(len(X)) % 70, np.nan
     case = Case(stepping((40,), "silu", preset=preset, dropout=0.0, categorical_features=[0]), X, y, weights)
     assert case.model.network_.inputs.sparse_width == (70 if preset == "plain" else 70 + 3 * 4)
+    case.assert_gradients(case.loss)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_gradients_under_label_smoothing(classes):
+    case = Case(stepping((9,), "tanh", preset="plain", label_smoothing=0.2), *table(30, 5, classes))
     case.assert_gradients(case.loss)
 
 

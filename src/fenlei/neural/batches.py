@@ -32,6 +32,7 @@ def train_batches(
     schedule: np.ndarray,
     method: tuple[int, float, float, float],
     alpha: float,
+    smoothing: float,
     factors: np.ndarray,
     seed: int,
     shared: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
@@ -71,6 +72,7 @@ def train_batches(
                 stride,
                 labels[start:stop],
                 row_weights[start:stop],
+                smoothing,
                 size,
                 losses[start:stop],
             )

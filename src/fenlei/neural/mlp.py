@@ -42,6 +42,7 @@ class MLPClassifier(IncrementalClassifier):
     alpha: NonNegative | Auto = "auto"
     weight_decay: NonNegative | Auto = "auto"
     dropout: BelowOne | Auto = "auto"
+    label_smoothing: BelowOne | Auto = "auto"
     batch_size: Count | Auto = "auto"
     learning_rate: Literal["auto", "constant", "invscaling", "adaptive", "cosine", "cyclic"] = "auto"
     learning_rate_init: Positive | Auto = "auto"
@@ -96,7 +97,7 @@ class MLPClassifier(IncrementalClassifier):
         else:
             encoder = self.network_.inputs
             inputs = encoder.apply(sample.table, context.threads)
-            settings = Settings.of(self, len(sample), encoder.recipe.dense_width)
+            settings = Settings.of(self, self.progress_.rows_seen + len(sample), encoder.recipe.dense_width)
         trainer = Trainer(self.network_, self.progress_, inputs, sample, settings, context, learns_gains=False)
         loss = trainer.run_epoch(np.arange(len(sample)), None)
         self.network_, self.progress_ = trainer.network(trainer.weights()), trainer.progress(with_moments=True)

@@ -11,6 +11,7 @@ _PLAIN = {
     "alpha": 1e-4,
     "weight_decay": 0.0,
     "dropout": 0.0,
+    "label_smoothing": 0.0,
     "batch_size": 200,
     "learning_rate": "constant",
     "learning_rate_init": 1e-3,
@@ -30,8 +31,9 @@ def _tabular(rows: int, dense_width: int, solver: str) -> dict[str, Any]:
         "hidden_layer_sizes": (256 if dense_width > 256 else 128, 128, 128),
         "activation": "silu",
         "alpha": 0.0,
-        "weight_decay": 1.0 if solver == "adam" else 0.01,
+        "weight_decay": min(1, 50_000 / rows) * (1.0 if solver == "adam" else 0.01),
         "dropout": 0.25 if is_small else 0.15,
+        "label_smoothing": min(3 / rows, 0.05) if is_small else 0.0,  # few held-out rows cannot show overconfidence
         "batch_size": int(np.clip(rows // 32, 32, 256)),
         "learning_rate": "cyclic",
         "learning_rate_init": 0.0035 if solver == "adam" else 0.03,
@@ -55,6 +57,7 @@ class Settings:
     alpha: float
     weight_decay: float
     dropout: float
+    label_smoothing: float
     batch_size: int
     learning_rate: str
     learning_rate_init: float
@@ -83,7 +86,6 @@ class Settings:
         if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
             raise ValueError(f"hidden_layer_sizes must be integers above 0, not {estimator.hidden_layer_sizes!r}")
         chosen["hidden_layer_sizes"] = tuple(map(int, sizes))
-        chosen["batch_size"] = int(min(chosen["batch_size"], rows))
         return cls(**chosen)
 
     @property

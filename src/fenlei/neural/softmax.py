@@ -60,16 +60,21 @@ def log_loss(
     stride: int,
     labels: np.ndarray,
     weights: np.ndarray,
+    smoothing: float,
     batch_size: int,
     losses: np.ndarray,
 ) -> None:
-    """losses = −weight · ln softmax(z)[label], and deltas = weight · (softmax(z) − onehot(label)) / batch_size."""
-    lanes = load(_LANES, 0, PANEL)
+    """losses = −weight · ln softmax(z)[label], and deltas = weight · (softmax(z) − target) / batch_size.
+
+    The target is the label, less the share `smoothing`, which is spread over all classes.
+    """
+    lanes, spread = load(_LANES, 0, PANEL), smoothing / max(outputs, 2)
     for row in range(len(labels)):
         at, label = row * PANEL, 1 - labels[row] if outputs == 1 else labels[row]
         top, summed = _exponentiate(outputs, logits[at:], stride, -25.0, deltas[at:])  # no denormal deltas
         losses[row] = weights[row] * (np.log(summed) + (top - logits[at + label // PANEL * stride + label % PANEL]))
         for panel in range(panel_count(outputs)):
             shares = load(deltas, at + panel * stride, PANEL) * (np.float32(1) / summed)
-            errors = where(lanes == label - panel * PANEL, shares - 1.0, shares) * (weights[row] / batch_size)
+            errors = where(lanes == label - panel * PANEL, shares - (1 - smoothing), shares) - spread
+            errors *= weights[row] / batch_size
             store(deltas, at + panel * stride, where(lanes < outputs - panel * PANEL, errors, 0.0))

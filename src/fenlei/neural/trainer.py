@@ -74,15 +74,16 @@ class Trainer:
         weights, *moments = (pack(self._layers, part.coefs, part.intercepts) for part in (network, *progress.moments))
         self._state = weights, *(moments or [aligned_zeros(len(weights), np.float32) for _ in range(2)])
 
-        batch_size, panels = settings.batch_size, panel_count(self._layers[:, OUTPUTS])
+        self._batch_size = int(min(settings.batch_size, len(sample)))
+        panels = panel_count(self._layers[:, OUTPUTS])
         depths = self._layers[:, INPUTS].astype(float)
         depths[0] += 3 * inputs[1][-1] / len(sample) if len(inputs[1]) else 0
         row_work = int((depths * panels).sum() * PANEL) + 1
-        stepped = row_work if settings.is_tabular else len(weights)
-        self._batches_per_call = 1 + _WORK_PER_CALL // (row_work * batch_size + stepped * _WORK_PER_STEP)
-        team = max(1, min((row_work * batch_size + stepped * _WORK_PER_STEP) // _WORK_PER_MEMBER, context.threads))
+        batch_work = row_work * self._batch_size + _WORK_PER_STEP * (row_work if settings.is_tabular else len(weights))
+        self._batches_per_call = 1 + _WORK_PER_CALL // batch_work
+        team = max(1, min(batch_work // _WORK_PER_MEMBER, context.threads))
 
-        self._stride = (batch_size | 1) * PANEL  # an odd number of rows spreads the panels over the cache's sets
+        self._stride = (self._batch_size | 1) * PANEL  # an odd number of rows spreads the panels over the cache's sets
         size = (self._layers[-1, WRITES] + panels[-1]) * self._stride
         gain_count = panel_count(inputs[0].shape[1]) * PANEL if learns_gains else 0
         pulls = aligned_zeros((panels[0], gain_count), np.float32)
@@ -116,7 +117,7 @@ class Trainer:
             train_batches(
                 *(barrier, member, self._layers, self._activation, self._state, self._inputs),
                 *(by_row, edges[first:], schedule[first : first + self._batches_per_call]),
-                *(self._method, alpha, self._factors, seed),
+                *(self._method, alpha, float(settings.label_smoothing), self._factors, seed),
                 *(self._shared, self._stride, self._gains[member], self._own[member]),
             )
 
@@ -130,10 +131,10 @@ class Trainer:
         return loss
 
     def _batch_edges(self, rows: int) -> np.ndarray:
-        batches = -(-rows // self._settings.batch_size)
+        batches = -(-rows // self._batch_size)
         if self._settings.is_tabular:  # batches of equal size spare it a noisy last step
             return np.arange(batches + 1) * rows // batches
-        return np.minimum(np.arange(batches + 1) * self._settings.batch_size, rows)
+        return np.minimum(np.arange(batches + 1) * self._batch_size, rows)
 
     @functools.cached_property
     def _method(self) -> tuple[int, float, float, float]:
@@ -158,13 +159,14 @@ class Trainer:
 
     def held_out_losses(self, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The mean loss with the logits multiplied by each of SOFTENINGS."""
+        smoothing = float(self._settings.label_smoothing)
 
         def block(start: int, stop: int) -> np.ndarray:
             some, out = rows[start:stop], np.empty((stop - start, self._network.class_count))
             if predict(self._layers, self._activation, weights, *self._inputs, some, out) >= 0:
                 raise ValueError(_OVERFLOW)
             losses = np.zeros(len(SOFTENINGS))
-            add_softened_losses(out, self._labels[some], self._row_weights[some], losses)
+            add_softened_losses(out, self._labels[some], self._row_weights[some], smoothing, losses)
             return losses
 
         losses = parallel_blocks(block, len(rows), _HELD_OUT_BLOCK, self._context.threads)

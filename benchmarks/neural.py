@@ -1,22 +1,23 @@
-"""The neural network: its epochs against scikit-learn's and against the machine, and its defaults against LightGBM."""
+"""The neural network: its epochs against scikit-learn's and against the machine, and its defaults against LightGBM.
 
-import dataclasses
+python -m benchmarks.racer neural     # the races
+python -m benchmarks.neural [PAGE]    # the default network's quality, which needs no idle machine
+"""
+
 import itertools
+import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks import datasets
-from benchmarks.racer import Entry, Race, classifier_entry
+from benchmarks.racer import Entry, Race, classifier_entry, publish, scores
 
 EPOCHS = 10
 WIDE_EPOCHS = 3
 WIDE_LAYERS = (1024, 1024)
-REFERENCE_SETS = """
-    adult amazon_access bank_marketing credit_g dna electricity higgs_sample lending_club letter mammography mushroom
-    nyc_flights pd_speech shuttle sonar soybean spam vehicle
-"""
 
 
 def load_prepared(name):
@@ -59,22 +60,23 @@ def bare_product(data, threads):
     return Entry(lambda: np.matmul(a, a, out=out), lambda _: {})
 
 
-def load_with_reference(name):
-    reference = pd.read_csv(datasets.DATA / "reference.csv").set_index(["peer", "dataset"])
-    return datasets.load(name), reference.log_loss["lightgbm"].get(name)
-
-
-def default(loaded, threads):
+def default_quality():
+    """The lines of a table: the mean of three seeds, beside the results in reference.csv."""
     from fenlei import MLPClassifier
 
-    data, lightgbm = loaded
-    entry = classifier_entry(MLPClassifier(random_state=0, n_jobs=threads), data)
-
-    def quality(model):
-        ours = entry.quality(model)
-        return ours if lightgbm is None else ours | {"log loss / LightGBM's": ours["log loss"] / lightgbm}
-
-    return dataclasses.replace(entry, quality=quality)
+    reference = pd.read_csv(datasets.DATA / "reference.csv").set_index(["peer", "dataset"]).loc["lightgbm"]
+    yield "| Data | Log loss | LightGBM's | Accuracy | LightGBM's |"
+    yield "| --- " * 5 + "|"
+    for name in [*reference.index, "fashion:60000"]:
+        data = datasets.load(name)
+        models = (MLPClassifier(random_state=seed).fit(data.X, data.y) for seed in range(3))
+        loss, accuracy = pd.DataFrame(scores(m.predict_proba(data.X_test), data.y_test) for m in models).mean()
+        if name not in reference.index:
+            yield f"| {name} | {loss:.4f} | | {accuracy:.4f} | |"
+            continue
+        peer = reference.loc[name]
+        bold = "**" * int(loss < peer.log_loss)
+        yield f"| {name} | {bold}{loss:.4f}{bold} | {peer.log_loss:.4f} | {accuracy:.4f} | {peer.accuracy:.4f} |"
 
 
 RACES = {
@@ -87,5 +89,10 @@ RACES = {
     "network-wide": Race(
         ["fashion:6000"], plain(WIDE_LAYERS, WIDE_EPOCHS) | {"BLAS product alone": bare_product}, load=load_prepared
     ),
-    "network-default": Race([*REFERENCE_SETS.split(), "fashion:60000"], {"fenlei": default}, load=load_with_reference),
 }
+
+if __name__ == "__main__":
+    lines = list(default_quality())
+    print(*lines, sep="\n")
+    for page in sys.argv[1:]:
+        publish(Path(page), "network-default", lines)

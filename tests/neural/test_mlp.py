@@ -113,8 +113,13 @@ def test_the_plain_weights_are_in_the_user_s_units():
 def test_numbers_are_scaled_by_their_quartiles_and_clipped():
     X = np.column_stack([[0, 1, 2, 3, 1e100], [0, 0, 0, 0, 8], np.full(5, 7.0)])
     _, inputs = tabular_inputs(X)
-    scaled = np.array([[-1, 0, 0], [-0.5, 0, 0], [0, 0, 0], [0.5, 0, 0], [1e9, 2, 0]])
+    scaled = np.array([[-1, 0, 0], [-0.5, 0, 0], [0, 0, 0], [0.5, 0, 0], [1e9, 1, 0]])
     assert_allclose(inputs[0], scaled / np.sqrt(1 + (scaled / 3) ** 2), atol=1e-6)
+
+
+def test_a_column_that_is_mostly_zero_is_scaled_by_its_other_values():
+    X = np.array([[0.0]] * 20 + [[1], [2], [9], [np.nan]])
+    assert tabular_inputs(X)[0].recipe.scales.tolist() == [4]
 
 
 def test_a_number_lies_between_its_two_knots():

@@ -106,20 +106,29 @@ def _parts(matrix: Matrix) -> Inputs:
 
 
 def _scaled_robustly(recipe: MatrixRecipe, table: Table, some: Table, threads: int) -> MatrixRecipe:
-    """Centred on the median and divided by the interquartile range, or where that is zero by half the range."""
+    """Centred on the median and divided by the interquartile range.
+
+    A column that mostly holds one value has no such range, and is divided by the mean distance of its other values.
+    """
     if not len(recipe.numbers):
         return recipe
 
-    def quartiles(numbers: np.ndarray) -> np.ndarray:
+    def center_and_scale(numbers: np.ndarray) -> np.ndarray:
         ordered = np.ascontiguousarray(some.dense[:, numbers].T)
         ordered.sort(axis=1)
         last = np.maximum((~np.isnan(ordered)).sum(axis=1) - 1, 0)
-        return np.take_along_axis(ordered, np.rint(last[:, None] * [0.25, 0.5, 0.75]).astype(np.intp), axis=1)
+        places = np.rint(last[:, None] * [0.25, 0.5, 0.75]).astype(np.intp)
+        lower, medians, upper = np.take_along_axis(ordered, places, axis=1).T.astype(np.float64)
+        scales = upper - lower
+        flat = np.flatnonzero(scales == 0)
+        distances = np.nan_to_num(np.abs(ordered[flat] - medians[flat, None]))
+        scales[flat] = distances.sum(axis=1) / np.maximum(np.count_nonzero(distances, axis=1), 1)
+        return np.array([medians, scales])
 
     groups = np.array_split(recipe.numbers, 1 + len(recipe.numbers) // 64)
-    lower, medians, upper = np.vstack(parallel_map(quartiles, groups, threads), dtype=np.float64).T
-    medians, scales = np.where(np.isnan(medians), recipe.means, medians), upper - lower
-    if not (scales > 0).all():
+    medians, scales = np.hstack(parallel_map(center_and_scale, groups, threads))
+    medians = np.where(np.isnan(medians), recipe.means, medians)
+    if not (scales > 0).all():  # constant in `some`, but perhaps not in all rows
         ranges = np.fmax.reduce(table.dense).astype(np.float64) - np.fmin.reduce(table.dense)
         scales = np.where(scales > 0, scales, ranges[recipe.numbers] / 2)
     return dataclasses.replace(recipe, means=medians, centers=medians, scales=np.where(scales > 0, scales, 1.0))

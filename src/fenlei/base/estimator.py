@@ -241,7 +241,11 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict_table(self, table: Table, threads: int) -> np.ndarray:
         """Each row's class, as its position in `classes_`."""
-        return self.proba_table(table, threads).argmax(axis=1)
+        return self.decide(self.proba_table(table, threads))
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """`predict_table`, from what `proba_table` gave. A model with a threshold overrides this."""
+        return probabilities.argmax(axis=1)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self.proba_table(self.read_table(X), self.threads)

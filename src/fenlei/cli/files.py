@@ -1,12 +1,13 @@
 """The table that a command reads, and the place where it writes."""
 
+import contextlib
 import dataclasses
 import errno
 import os
 import shutil
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from fenlei.storage.whole import write_whole
 from fenlei.table.files.content import scratch_file
 from fenlei.table.files.frame import FileFrame
 from fenlei.table.files.notes import FileWarning
-from fenlei.table.files.reading import read_table
+from fenlei.table.files.reading import read_batches, read_table
 from fenlei.table.files.writing import write_table
 lazy from fenlei.selection.findings import Finding
 
@@ -32,20 +33,32 @@ class DataFile:
     header: bool | None
 
     def read(self, like: Any = None, target: str | None = None) -> tuple[FileFrame, list[Finding]]:
+        with file_notes() as notes:
+            frame = read_table(self.path, like, **self._options(target))
+        return frame, notes
+
+    def batches(self, like: Any) -> Iterator[FileFrame]:
+        return read_batches(self.path, like, **self._options(None))
+
+    def _options(self, target: str | None) -> dict[str, Any]:
         formats = {} if target is None else {target: "label"}
         for option in self.formats:
             column, equals, spelling = option.rpartition("=")
             if not equals:
                 raise ValueError(f"--format takes COLUMN=FORMAT, not {option!r}")
             formats[column] = spelling
-        with warnings.catch_warnings(record=True, category=FileWarning, action="always") as caught:
-            frame = read_table(
-                self.path, like, formats=formats, sheet=self.sheet, encoding=self.encoding, header=self.header
-            )
-        notes = [record.message for record in caught if isinstance(record.message, FileWarning)]
-        return frame, [
-            {"kind": "file", "columns": [note.column] if note.column else [], "message": f"{note}."} for note in notes
-        ]
+        return {"formats": formats, "sheet": self.sheet, "encoding": self.encoding, "header": self.header}
+
+
+@contextlib.contextmanager
+def file_notes() -> Iterator[list[Finding]]:
+    """A list that, once the block has ended, holds what the readers warned of in it."""
+    findings: list[Finding] = []
+    with warnings.catch_warnings(record=True, category=FileWarning, action="always") as caught:
+        yield findings
+    for note in (record.message for record in caught):
+        if isinstance(note, FileWarning):
+            findings.append({"kind": "file", "columns": [note.column] if note.column else [], "message": f"{note}."})
 
 
 def check_output(out: Path, *inputs: str | Path) -> None:

@@ -7,8 +7,8 @@ import typer
 
 from fenlei.cli.options import Data, Encoding, Formats, Header, Model, Sheet
 lazy from fenlei.cli import display
-lazy from fenlei.cli.files import DataFile, check_output, write_frames
-lazy from fenlei.selection.prediction import predict_frame
+lazy from fenlei.cli.files import DataFile, check_output, file_notes, write_frames
+lazy from fenlei.selection.prediction import Predictor
 lazy from fenlei.storage.model_file import load
 
 
@@ -31,7 +31,7 @@ def predict(
     if out := None if str(out) == "-" else out:
         check_output(out, model_path, source.path)
     model = load(model_path)
-    frame, notes = source.read(model)
-    predictions, findings = predict_frame(model, frame)
-    write_frames([predictions], out)
-    display.print_notes([finding["message"] for finding in notes + findings])
+    predictor = Predictor(model)
+    with file_notes() as notes:
+        write_frames(predictor.predict(source.batches(model)), out)
+    display.print_notes([finding["message"] for finding in notes + predictor.findings()])

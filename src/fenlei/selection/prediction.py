@@ -1,4 +1,7 @@
-"""A model's predictions for a frame, as the table that the command writes."""
+"""A model's predictions for any number of rows, as the table that the command writes."""
+
+import collections
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import polars as pl
@@ -7,29 +10,49 @@ from fenlei.base.estimator import Classifier, Estimator, Regressor
 from fenlei.selection.findings import Finding, is_id_name, unseen_categories
 from fenlei.table.cells import Kind
 from fenlei.table.encoding import encode
-from fenlei.table.files.numbers import WHOLE
 from fenlei.table.sources import open_source
+from fenlei.table.typed import Table
+
+_MOST_CELLS = 1 << 22  # of one step's features and probabilities together
+_MOST_ROWS = 1 << 17
 
 
-def predict_frame(model: Estimator, frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Finding]]:
-    """The frame's id columns, then `prediction`, then `probability_LABEL` for each class."""
-    if not isinstance(model, Classifier | Regressor):
-        raise ValueError(f"the model is a {type(model).__name__}, which makes no predictions")
-    table = encode(model.schema_, open_source(frame))
-    predictions = model.predict_table(table, model.threads)
-    if isinstance(model, Regressor):
-        columns = [pl.Series("prediction", predictions)]
-    else:
-        columns = [_labels(model.classes_).gather(predictions)]
-        if hasattr(model, "predict_proba"):
-            probabilities = model.proba_table(table, model.threads).T
-            columns += [pl.Series(f"probability_{label}", probabilities[at]) for at, label in enumerate(model.classes_)]
-    taken = {column.name for column in columns}
-    ids = [
-        _as_ids(frame[name], model).alias(f"input_{name}" if name in taken else name)
-        for name in _id_names(model, frame.columns)
-    ]
-    return pl.DataFrame([*ids, *columns]), unseen_categories(table)
+class Predictor:
+    def __init__(self, model: Estimator) -> None:
+        if not isinstance(model, Classifier | Regressor):
+            raise ValueError(f"the model is a {type(model).__name__}, which makes no predictions")
+        self._model = model
+        self._unseen: collections.Counter[str] = collections.Counter()
+
+    def predict(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        """The id columns, then `prediction`, then `probability_LABEL` for each class."""
+        model = self._model
+        step = min(_MOST_CELLS // (model.schema_.width + len(getattr(model, "classes_", ()))) + 1, _MOST_ROWS)
+        for frame in frames:
+            for part in frame.iter_slices(step):
+                table = encode(model.schema_, open_source(part))
+                self._unseen.update(table.unseen)
+                columns = self._columns(table)
+                taken = {column.name for column in columns}
+                ids = [part[name].alias(f"input_{name}" if name in taken else name) for name in id_names(model, part)]
+                yield pl.DataFrame([*ids, *columns])
+
+    def findings(self) -> list[Finding]:
+        """About all the rows so far."""
+        schema = self._model.schema_
+        names = map(schema.name, sorted(schema.categories))
+        counts = {name: self._unseen[name] for name in names if name in self._unseen}
+        return unseen_categories(Table(schema, np.empty((0, 0)), None, counts))
+
+    def _columns(self, table: Table) -> list[pl.Series]:
+        model = self._model
+        if isinstance(model, Regressor):
+            return [pl.Series("prediction", model.predict_table(table, model.threads))]
+        if not hasattr(model, "predict_proba"):
+            return [_labels(model.classes_).gather(model.predict_table(table, model.threads))]
+        probabilities = model.proba_table(table, model.threads)
+        shares = (pl.Series(f"probability_{label}", probabilities[:, at]) for at, label in enumerate(model.classes_))
+        return [_labels(model.classes_).gather(model.decide(probabilities)), *shares]
 
 
 def _labels(classes: np.ndarray) -> pl.Series:
@@ -37,17 +60,13 @@ def _labels(classes: np.ndarray) -> pl.Series:
     return pl.Series("prediction", classes if classes.dtype.kind in "iuf" else [str(label) for label in classes])
 
 
-def _as_ids(ids: pl.Series, model: Estimator) -> pl.Series:
-    """Ids are read as they are written. Those that were numbers in training become so again, unless they change."""
-    if ids.dtype != pl.String or model.schema_.formats.get(ids.name) != WHOLE:
-        return ids
-    numbers = ids.cast(pl.Int64, strict=False)
-    return numbers if numbers.cast(pl.String).equals(ids) else ids
-
-
-def _id_names(model: Estimator, names: list[str]) -> list[str]:
+def id_names(model: Estimator, frame: pl.DataFrame) -> list[str]:
     """The columns that training took for ids, and any others that are named like one."""
     schema = model.schema_
     ignored = {schema.name(column) for column in np.flatnonzero(schema.kinds == Kind.IGNORED)}
     target = getattr(model, "target_", None)
-    return [name for name in names if name in ignored or (is_id_name(name) and name != target)]
+    return [
+        name
+        for name, dtype in frame.schema.items()
+        if name in ignored or (name != target and not dtype.is_temporal() and is_id_name(name))
+    ]

@@ -27,6 +27,8 @@ def write_whole(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
+        if error.filename not in (None, str(draft)):  # about a file that the block reads
+            raise
         raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     finally:
         draft.unlink(missing_ok=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from fenlei.table.files.columns import Cells
+from fenlei.table.files.cells import Cells
 from fenlei.table.files.dates import parse_dates
 from fenlei.table.files.expectations import Expectations
 from fenlei.table.files.limits import check_shape

@@ -1,91 +1,93 @@
 """Deciding each column's format: from its own cells, else from the model, else from the file's other columns."""
 
-import dataclasses
+from collections.abc import Sequence
 
 import polars as pl
 
 from fenlei.compute.threads import parallel_map, thread_count
-from fenlei.table.files.dates import DATE_SHAPE
-from fenlei.table.files.expectations import Expectations
+from fenlei.table.files.cells import Cells, Content
+from fenlei.table.files.expectations import Expectations, Expected
 from fenlei.table.files.frame import FileFrame
 from fenlei.table.files.limits import LONGEST_CELL
-from fenlei.table.files.notes import warn
+from fenlei.table.files.notes import format_option
 from fenlei.table.files.numbers import COMMA, POINT, WHOLE
-from fenlei.table.files.readings import (
-    STRING_FORMATS,
-    Column,
-    Reading,
-    convention_of,
-    declared_format,
-    is_date_format,
-    is_number_format,
-    unit_of,
-)
+from fenlei.table.files.readings import STRING_FORMATS, Column, Reading, convention_of, declared_format, is_date_format
+from fenlei.table.files.tallies import Tally
 
 _MARKS = {POINT, COMMA}
 
 
-@dataclasses.dataclass
-class Cells:
-    """A file's table, with its columns named but not yet typed."""
-
-    frame: pl.DataFrame
-    usual_mark: str | None = POINT  # the decimal mark that this sort of file has, unless it shows another
-    declares_types: bool = False  # whether a string is known to be no more than a string
-    float_mark: str = POINT  # of the columns that are floats already
-
-
 def type_columns(cells: Cells, expectations: Expectations) -> FileFrame:
-    names = cells.frame.columns
-    expected, overrides = expectations.formats(names), expectations.overrides(names)
+    if cells.frame.is_empty():
+        raise ValueError("it has no rows of data")
+    expected, columns = expectations.of_columns(cells.frame.columns), cells.columns()
+    readings = choose_readings(columns, expected, cells, cells)
+    for series, column, reading in zip(columns, expected, readings, strict=True):
+        if column.is_needed:
+            Tally(column).add(series, reading).check()
+    return as_frame(expected, readings)
 
-    # Polars would take a name such as * or ^a$ for a pattern.
-    columns = {series.name: series.alias("cells") for series in cells.frame}
 
-    def offer(name: str) -> list[Reading]:
-        if columns[name].dtype == pl.String and (columns[name].str.len_bytes() > LONGEST_CELL).any():
-            raise ValueError(f"column {name!r} has a cell of more than {LONGEST_CELL:,} bytes, which is the limit")
-        return _offers(columns[name], expected[name], name in overrides, cells)
+def as_frame(expected: Sequence[Expected], readings: Sequence[Reading]) -> FileFrame:
+    named = {column.name: reading for column, reading in zip(expected, readings, strict=True)}
+    frame = pl.DataFrame({name: reading.values for name, reading in named.items()})
+    return FileFrame.of(frame, {name: reading.format for name, reading in named.items()})
 
-    offers = dict(zip(names, parallel_map(offer, names, thread_count(None)), strict=True))
-    settled = {name: found[0].convention for name, found in offers.items() if len(found) == 1}
-    shown = set(settled.values())
+
+def choose_readings(
+    columns: Sequence[pl.Series], expected: Sequence[Expected], cells: Cells, content: Content
+) -> list[Reading]:
+    """`cells` says what sort of file the columns are from, and `content` is that file."""
+    offers = parallel_map(lambda at: _offers(columns[at], expected[at], cells), range(len(columns)), thread_count(None))
+    settled = [
+        (found[0].convention, convention_of(column.format))
+        for column, found in zip(expected, offers, strict=True)
+        if len(found) == 1
+    ]
+    shown = {convention for convention, _ in settled}
     # A file that was saved again in another country has changed its decimal mark in every column.
-    has_changed = any({mark, convention_of(expected[name])} == _MARKS for name, mark in settled.items())
-    last_resorts = [{convention_of(spelling) for spelling in expected.values()}, {cells.usual_mark or ""}]
-    chosen = {}
-    for name, series in columns.items():
-        found = offers[name]
-        stored = set() if has_changed else {convention_of(expected[name])}
+    has_changed = any(set(pair) == _MARKS for pair in settled)
+    last_resorts = [{convention_of(column.format) for column in expected}, {cells.usual_mark or ""}]
+    chosen = []
+    for series, column, found in zip(columns, expected, offers, strict=True):
+        stored = {convention_of(column.format)} - (_MARKS if has_changed else set())
         reading = _choose(found, [stored, shown, *([] if shown & _MARKS else last_resorts)])
-        if reading is None and expectations.model is not None and name not in expectations.stored:
-            reading = Reading("verbatim", series)  # the model does not need this column
+        if not column.is_needed and (reading is None or len(reading.strays)):
+            reading = Reading("verbatim", series)
         if reading is None:
-            raise _ambiguity(name, series, found)
-        _check(name, series, reading, expected[name], name in overrides)
-        chosen[name] = reading
-    frame = pl.DataFrame({name: reading.values for name, reading in chosen.items()})
-    return FileFrame.of(frame, {name: reading.format for name, reading in chosen.items()})
+            raise _ambiguity(column.name, series, found, content)
+        chosen.append(reading)
+    return chosen
 
 
-def _offers(series: pl.Series, expected: str | None, is_override: bool, cells: Cells) -> list[Reading]:
-    if series.dtype != pl.String:
-        if not is_override or (expected == "label" and series.dtype != pl.Categorical):
-            if series.dtype.is_float():
-                return [Reading(cells.float_mark, series.fill_nan(None))]
-            return [Reading(declared_format(series.dtype), series)]
-        series = series.cast(pl.String)
-    if cells.declares_types and (expected is None or (expected in STRING_FORMATS and not is_override)):
-        return [Reading("string", series)]
-    column = Column(series)
-    if is_override and expected and convention_of(expected) != WHOLE:
-        return [column.read(expected)]
-    found = column.readings(expected)
-    if expected and is_date_format(expected) and found[0].format != expected:
-        stored = column.read(expected)
+def declared_reading(series: pl.Series, column: Expected, cells: Cells) -> Reading | None:
+    """The column as the file itself has typed it; None if its cells must be read as strings."""
+    if series.dtype == pl.String:
+        if (series.str.len_bytes() > LONGEST_CELL).any():
+            raise ValueError(f"column {column.name!r} has a cell of more than {LONGEST_CELL:,} bytes, the limit")
+        stays = column.format is None or (column.format in STRING_FORMATS and not column.is_override)
+        return Reading("string", series) if cells.declares_types and stays else None
+    if column.is_override and (column.format != "label" or series.dtype == pl.Categorical):
+        return None
+    if series.dtype.is_float():
+        return Reading(cells.float_mark, series.fill_nan(None))
+    return Reading(declared_format(series.dtype), series)
+
+
+def _offers(series: pl.Series, expected: Expected, cells: Cells) -> list[Reading]:
+    if declared := declared_reading(series, expected, cells):
+        return [declared]
+    column, spelling = Column(series.cast(pl.String)), expected.format
+    if expected.is_override and spelling and convention_of(spelling) != WHOLE:
+        return [column.read(spelling)]
+    found = column.readings(spelling)
+    if spelling and is_date_format(spelling) and found[0].format != spelling:
+        stored = column.read(spelling)
         # One mistyped date must not swap day and month in all the others.
         if any((stored.values.cast(pl.String) != other.values.cast(pl.String)).any() for other in found):
             return [stored]
+    if expected.name in cells.point_columns:
+        return [reading for reading in found if reading.convention == POINT] or found
     return found
 
 
@@ -98,41 +100,16 @@ def _choose(readings: list[Reading], preferences: list[set[str]]) -> Reading | N
     return None
 
 
-def _option(name: str, spelling: str) -> str:
-    return f"--format {f'{name}={spelling}'!r}"
-
-
-def _ambiguity(name: str, series: pl.Series, readings: list[Reading]) -> ValueError:
+def _ambiguity(name: str, series: pl.Series, readings: list[Reading], content: Content) -> ValueError:
     first, second = readings[:2]
-    row = (first.values != second.values).arg_max() or 0
+    at = (first.values != second.values).arg_max() or 0
+    cell, row = str(series[at]).strip(), 1
+    for batch in content.batches():
+        place = batch.frame[name].alias("cells").cast(pl.String).str.strip_chars().index_of(cell)
+        row += batch.frame.height if place is None else place
+        if place is not None:
+            break
     return ValueError(
-        f"column {name!r} is ambiguous: {series[row]!r} in row {row + 1} may be {first.values[row]} or "
-        f"{second.values[row]}; say which with {_option(name, first.format)} or "
-        f"{_option(name, second.format)}"
+        f"column {name!r} is ambiguous: {cell!r} in row {row} may be {first.values[at]} or {second.values[at]}; "
+        f"say which with {format_option(name, first.format)} or {format_option(name, second.format)}"
     )
-
-
-def _check(name: str, series: pl.Series, reading: Reading, expected: str | None, is_override: bool) -> None:
-    """Refuse a reading that may be wrong, and warn of one that loses cells or departs from training."""
-    spelling = reading.format
-    if len(reading.strays):
-        stray = reading.strays[0]
-        row = series.cast(pl.String).index_of(stray) or 0
-        kind = "number" if is_number_format(spelling) else "date" if is_date_format(spelling) else "boolean"
-        problem = f"column {name!r} holds {stray!r} in row {row + 1}, which is not a {kind} in its format ({spelling})"
-        is_other_format = reading.mixes_marks or (kind == "date" and _has_other_dates(reading))
-        if (is_other_format or not reading.has_few_strays) and not (is_override and reading.values.count()):
-            raise ValueError(f"{problem}; correct the file, or give the format with {_option(name, 'FORMAT')}")
-        warn(f"{problem}; {len(reading.strays):,} such cell(s) read as missing", name)
-    if expected and not is_override and series.dtype == pl.String and reading.values.count():
-        units = [unit_of(expected), unit_of(spelling)]
-        if units[0] != units[1] and units[1] == "%":
-            raise ValueError(f"column {name!r} holds percentages, which it did not in training")
-        if units[0] != units[1] or (is_date_format(expected) and spelling != expected):
-            warn(f"column {name!r} is read as {spelling}, but in training it was {expected}", name)
-
-
-def _has_other_dates(reading: Reading) -> bool:
-    """Whether a stray is a real date in another format, unlike 0000-00-00."""
-    shaped = reading.strays.filter(reading.strays.str.contains(DATE_SHAPE))
-    return bool(len(shaped)) and any(is_date_format(other.format) for other in Column(shaped).readings(None))

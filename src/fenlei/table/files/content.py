@@ -1,17 +1,20 @@
-"""A file's bytes, and those bytes as text."""
+"""A file's content as bytes that can be read again, and its text as UTF-8."""
 
+import contextlib
 import gzip
 import io
 import os
+import shutil
 import sys
 import tempfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 lazy import chardet
 
-from fenlei.table.files.limits import check_unpacked, most_unpacked
+from fenlei.table.files.limits import check_unpacked
 from fenlei.table.files.notes import warn
 
 # Unicode, and the code pages in which Excel on Windows saves CSV.
@@ -19,6 +22,7 @@ _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5hkscs"),
     *("cp874", "cp932", "cp949", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
 )
+_CHUNK = 1 << 18
 
 
 def scratch_file() -> Any:
@@ -26,30 +30,71 @@ def scratch_file() -> Any:
     return tempfile.SpooledTemporaryFile(1 << 25)
 
 
-def read_content(path: str | os.PathLike[str]) -> bytes:
-    """`-` is standard input."""
-    data = sys.stdin.buffer.read() if str(path) == "-" else Path(path).read_bytes()
-    if not data.startswith(b"\x1f\x8b"):
-        return data
-    unpacked = io.BytesIO()
+def size_of(file: IO[bytes]) -> int:
+    place, size = file.tell(), file.seek(0, os.SEEK_END)
+    file.seek(place)
+    return size
+
+
+def from_start(file: IO[bytes], size: int = -1) -> bytes:
+    file.seek(0)
+    return file.read(size)
+
+
+def open_content(path: str | os.PathLike[str], files: contextlib.ExitStack) -> IO[bytes]:
+    """`-` is standard input. `files` closes what is opened here."""
+    file = sys.stdin.buffer if str(path) == "-" else files.enter_context(Path(path).open("rb"))  # noqa: SIM115
+    if not file.seekable() or file.tell():
+        pipe, file = file, files.enter_context(scratch_file())
+        shutil.copyfileobj(pipe, file)
+    if from_start(file, 2) != b"\x1f\x8b":
+        return file
+    unpacked, packed_size = files.enter_context(scratch_file()), size_of(file)
+    file.seek(0)
     try:
-        with gzip.open(io.BytesIO(data)) as file:
-            while unpacked.tell() <= most_unpacked(len(data)) and unpacked.write(file.read(1 << 22)):
-                pass
-    except (OSError, EOFError, zlib.error) as error:
+        with gzip.open(file) as packed:
+            while unpacked.write(packed.read(1 << 22)):
+                check_unpacked(unpacked.tell(), packed_size)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"it is a damaged gzip file ({error})") from None
-    check_unpacked(unpacked.tell(), len(data))
-    return unpacked.getvalue()
+    return unpacked
 
 
-def decode(data: bytes, encoding: str | None) -> str:
-    name = encoding or chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
+def as_utf8(file: IO[bytes], encoding: str | None, files: contextlib.ExitStack) -> IO[bytes]:
+    name = encoding or chardet.detect(_telling_part(file), include_encodings=_ENCODINGS)["encoding"]
     if name is None:
         raise ValueError("it is not a table in a format that fenlei reads")
-    try:
-        text = data.decode(name).removeprefix("\ufeff")
-    except (UnicodeError, LookupError) as error:
-        raise ValueError(f"{error}; give the right one with --encoding") from None
-    if not (encoding or name.lower().startswith("utf") or text.isascii()):
+    if name in ("ascii", "utf-8"):
+        return file
+    recoded = files.enter_context(scratch_file())
+    with text_of(file, name) as text:
+        while recoded.write(text.read(_CHUNK).encode()):
+            pass
+    if not (encoding or name.lower().startswith("utf")):
         warn(f"the text is read as {name}; if it looks wrong, give its encoding with --encoding")
-    return text
+    return recoded
+
+
+def _telling_part(file: IO[bytes]) -> bytes:
+    """The first lines that are more than ASCII, however far down."""
+    file.seek(0)
+    while part := file.read(_CHUNK // 2) + file.readline(_CHUNK // 4):
+        if not part.isascii() or b"\0" in part:
+            break
+    return part
+
+
+@contextlib.contextmanager
+def text_of(file: Any, encoding: str = "utf-8-sig") -> Iterator[IO[str]]:
+    """From the start, with its line ends as they are."""
+    file.seek(0)
+    try:
+        text = io.TextIOWrapper(file, encoding, newline="")
+    except LookupError:
+        raise ValueError(f"there is no encoding named {encoding!r}") from None
+    try:
+        yield text
+    except UnicodeError as error:
+        raise ValueError(f"it is not all {encoding.removesuffix('-sig')}; give its encoding with --encoding") from error
+    finally:
+        text.detach()

@@ -23,8 +23,8 @@ _BY_KIND = {
 
 
 def plain_name(name: str) -> str:
-    """The same for column names that differ only in case or spacing."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    """The same for column names that differ only in case, spacing or underscores."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def find_column(names: Sequence[str], wanted: str) -> str:
@@ -42,6 +42,17 @@ def find_column(names: Sequence[str], wanted: str) -> str:
     listed = ", ".join(map(repr, names[:12])) + ", …" * (len(names) > 12)
     hint = f"did you mean {by_plain_name[near[0]]!r}?" if near else f"the columns are {listed}"
     raise ValueError(f"there is no column {wanted!r}; {hint}")
+
+
+@dataclasses.dataclass
+class Expected:
+    """What is known about one of a file's columns."""
+
+    name: str
+    format: str | None
+    is_override: bool  # whether the user gave the format
+    is_needed: bool  # or else no cell of it is a reason to refuse the file
+    may_be_integers: bool  # for one that is not needed: unless it held strings in training
 
 
 @dataclasses.dataclass
@@ -90,21 +101,36 @@ class Expectations:
             distinct[name] = None
         return list(distinct)
 
+    def fits_by_position(self, width: int) -> list[str]:
+        """Without a header, a file has the training file's columns, or those less the target. Their names, if so."""
+        if self.schema is None or self.schema.names is None:
+            return []
+        return next((names for names in (self.schema.names, list(self.schema.formats)) if len(names) == width), [])
+
     def name_by_position(self, width: int) -> list[str]:
-        """Without a header, a file has the training file's columns, or those less the target."""
         if self.schema is None or self.schema.names is None:
             return self.name_columns([""] * width)
-        for names in (self.schema.names, list(self.schema.formats)):
-            if len(names) == width:
-                return names
-        raise ValueError(f"it has no header, and {width} columns where the model has {self.schema.width}")
+        if not (names := self.fits_by_position(width)):
+            raise ValueError(f"it has no header, and {width} columns where the model has {self.schema.width}")
+        return names
 
-    def formats(self, names: Sequence[str]) -> dict[str, str | None]:
-        """The format expected of each column, if any is."""
-        return {name: self.stored.get(name) for name in names} | self.overrides(names)
-
-    def overrides(self, names: Sequence[str]) -> dict[str, str]:
-        return {find_column(names, column): spelling for column, spelling in self.given.items()}
+    def of_columns(self, names: Sequence[str]) -> list[Expected]:
+        overrides = {find_column(names, column): spelling for column, spelling in self.given.items()}
+        if (schema := self.schema) is None:
+            return [Expected(name, overrides.get(name), name in overrides, True, False) for name in names]
+        kinds = dict(zip(schema.names or names, map(Kind, schema.kinds.tolist()), strict=False))
+        stored = self.stored if schema.names else {name: _BY_KIND.get(kind) for name, kind in kinds.items()}
+        needed = {name for name, kind in kinds.items() if kind not in (Kind.IGNORED, Kind.EMPTY)} | overrides.keys()
+        return [
+            Expected(
+                name,
+                overrides.get(name, stored.get(name)),
+                name in overrides,
+                name in needed,
+                name not in needed and schema.formats.get(name, "number") == "number",
+            )
+            for name in names
+        ]
 
 
 def _is_parsed(spelling: str | None, kind: Kind) -> bool:

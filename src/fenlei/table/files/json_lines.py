@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from fenlei.table.files.columns import Cells
+from fenlei.table.files.cells import Cells
 from fenlei.table.files.expectations import Expectations
 from fenlei.table.files.limits import DEEPEST_NESTING, check_shape
 
@@ -18,9 +18,15 @@ _TOO_DEEP = f"it is nested more than {DEEPEST_NESTING} levels deep, which is the
 _CELL_COST = 2
 
 
+class _Float(str):
+    """A JSON number with a fraction, as it is written."""
+
+    __slots__ = ()
+
+
 def _objects(text: str) -> Iterator[dict[str, Any]]:
     # Numbers stay as they are written, to be typed with the rest of their column.
-    decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+    decoder = json.JSONDecoder(parse_float=_Float, parse_int=str, parse_constant=str)
     at = 0
     while (at := _BETWEEN.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         try:
@@ -59,5 +65,10 @@ def read_json_lines(text: str, expectations: Expectations) -> Cells:
             columns.setdefault(name, {})[count - 1] = cell
     check_shape(count, len(columns), len(text), _CELL_COST)
     blank = pl.repeat(None, count, dtype=pl.String, eager=True)
-    series = [blank.clone().scatter(list(cells), pl.Series(list(cells.values()))) for cells in columns.values()]
-    return Cells(pl.DataFrame(dict(zip(expectations.name_columns(list(columns)), series, strict=True))))
+    series = [
+        blank.clone().scatter(list(cells), pl.Series(list(cells.values()), dtype=pl.String))
+        for cells in columns.values()
+    ]
+    names = expectations.name_columns(list(columns))
+    floats = [name for name, cells in zip(names, columns.values(), strict=True) if _Float in map(type, cells.values())]
+    return Cells(pl.DataFrame(dict(zip(names, series, strict=True))), point_columns=frozenset(floats))

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
@@ -16,6 +16,7 @@ type Row = Sequence[str]
 
 HEAD_ROWS = 200  # the layout is decided from these
 _MOST_ROWS_ABOVE = 60
+_ROWS_ABOVE_TOTALS = 1000
 _VALUE = re.compile(r"[-+−($€£¥]{0,2} ?[.,]?\d[\d\W]*([eE][-+]?\d+|T\d[\d\W]*Z?)?|true|false", re.IGNORECASE)
 _TOTAL = re.compile(
     r"(grand )?(totals?|totale|totaal|sum|summe|gesamt|итого|合计|总计|合計|總計|합계)\W*", re.IGNORECASE
@@ -118,23 +119,33 @@ def _find_header(head: list[Row], wide: list[int], body: _Body, expectations: Ex
     return wide[0] if header is None and expectations.header else header
 
 
-def is_footer(row: Row) -> bool:
-    """Whether a table's last row looks like its totals."""
-    return bool(_TOTAL.fullmatch(next(filter(None, row), "")))
-
-
-def trim(frame: pl.DataFrame, unnamed: Sequence[str]) -> pl.DataFrame:
-    """Without a row of totals, and without the columns that have neither a name nor a value."""
-    frame = frame.drop(
-        name for name in unnamed if not frame[name].cast(pl.String).str.strip_chars().str.len_bytes().sum()
-    )
-    last = ["" if cell is None else str(cell).strip() for cell in frame.row(-1)] if frame.height > 1 else []
-    if is_footer(last):
-        column = frame.to_series(next(position for position, cell in enumerate(last) if cell))
+def without_totals(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """A table's parts, less a last row that starts with a word such as "Total", unless the rows above have it too."""
+    held = None
+    for frame in frames:
+        if held is not None and frame.height >= _ROWS_ABOVE_TOTALS:
+            yield held
+        elif held is not None:
+            frame = pl.concat([held, frame])
+            if frame.height > 2 * _ROWS_ABOVE_TOTALS:
+                yield frame.head(-_ROWS_ABOVE_TOTALS)
+                frame = frame.tail(_ROWS_ABOVE_TOTALS)
+        held = frame
+    if held is None:
+        return
+    last = ["" if cell is None else str(cell).strip() for cell in held.row(-1)] if held.height > 1 else []
+    if _TOTAL.fullmatch(first := next(filter(None, last), "")):
+        column = held.to_series(last.index(first)).tail(_ROWS_ABOVE_TOTALS)
         if (column == column[-1]).sum() == 1:
-            warn(f"the last row ({column[-1]!r}) holds totals and is left out")
-            return frame.head(-1)
-    return frame
+            warn(f"the last row ({first!r}) holds totals and is left out")
+            held = held.head(-1)
+    yield held
+
+
+def without_empty_columns(frame: pl.DataFrame, unnamed: Sequence[str]) -> pl.DataFrame:
+    """Less those that have neither a name nor a value."""
+    empty = [name for name in unnamed if not frame[name].cast(pl.String).str.strip_chars().str.len_bytes().sum()]
+    return frame.drop(empty) if empty else frame
 
 
 def name_columns(layout: Layout, width: int, expectations: Expectations) -> tuple[list[str], list[str]]:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 lazy from sklearn.datasets import load_svmlight_file
 
-from fenlei.table.files.columns import Cells
+from fenlei.table.files.cells import Cells
 from fenlei.table.files.expectations import Expectations
 from fenlei.table.files.limits import check_shape
 

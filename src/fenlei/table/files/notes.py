@@ -16,3 +16,7 @@ class FileWarning(UserWarning):
 
 def warn(message: str, column: str | None = None) -> None:
     warnings.warn(FileWarning(message, column), skip_file_prefixes=(_PACKAGE,))
+
+
+def format_option(column: str, spelling: str) -> str:
+    return f"--format {f'{column}={spelling}'!r}"

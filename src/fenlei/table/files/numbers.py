@@ -49,6 +49,7 @@ def _bare(cells: pl.Series, convention: str, unit: str) -> pl.Series:
     if unit:
         text = text.str.replace(rf"\s?{pl.escape_regex(unit)}\s?", "")
     text = text.str.replace(r"^\((.*)\)$", "-$1")  # as accountants write a negative amount
+    text = text.str.replace(r"^(\d.*)-$", "-$1")  # and as SAP does
     proper = rf"^[-+]?([1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}|\d*){_FRACTIONS[convention]}$"
     cleaned = cells.to_frame().select(text)
     return cleaned.select(pl.when(pl.first().str.contains(proper)).then(pl.first().str.replace_all(group, "")))[:, 0]

@@ -13,6 +13,8 @@ STRING_FORMATS = ("string", "category", "text", "label", "verbatim")
 _SAMPLE_SIZE = 200
 _FEW_LEVELS = 10
 _FEW_STRAYS = 3
+MOST_STRAY_SPELLINGS = 1000
+_TELLING_SHAPES = (r"^[^\p{L}<>]+$", NUMBER_SHAPE, DATE_SHAPE)  # of a stray that another format may read
 _SPREADSHEET_TRUTHS = {"true": True, "false": False, "wahr": True, "falsch": False, "vrai": True, "faux": False}
 _SPREADSHEET_TRUTHS |= {"verdadero": True, "falso": False, "vero": True, "verdadeiro": True}
 _TRUTHS = _SPREADSHEET_TRUTHS | {"1": True, "0": False, "yes": True, "no": False, "t": True, "f": False}
@@ -37,13 +39,10 @@ class Reading:
             and 0 < len(self.strays) == parse_numbers(self.strays, other, unit_of(self.format))[0].count()
         )
 
-    @property
-    def has_few_strays(self) -> bool:
-        """Such as "refused" or "<0.1": a minority of the cells, with a few spellings."""
-        if self.strays.is_empty():
-            return True
-        spellings = self.strays.n_unique()
-        return len(self.strays) < self.values.count() and spellings <= max(_FEW_STRAYS, self.values.n_unique() // 100)
+
+def are_few(strays: int, spellings: int, values: int, variety: int) -> bool:
+    """Strays such as "refused" or "<0.1": fewer than the values, with at most a spelling for each 100 of `variety`."""
+    return strays < values and spellings <= min(max(_FEW_STRAYS, variety // 100), MOST_STRAY_SPELLINGS)
 
 
 def is_date_format(spelling: str) -> bool:
@@ -74,6 +73,7 @@ class Column:
 
     def __init__(self, cells: pl.Series) -> None:
         self.cells = cells  # not stripped, which would take as long as parsing them
+        self._strays: list[pl.Series] = []  # of each reading that has been tried
 
     @functools.cached_property
     def sample(self) -> pl.Series:
@@ -89,13 +89,30 @@ class Column:
         if expected is None:
             return self._discover()
         if is_number_format(expected):
-            return self._numbers(unit_of(expected) or common_unit(self.sample))
+            unit = unit_of(expected)
+            has_lost_sign = unit == "%" and len(self.sample) and not self.sample.str.contains("%").any()
+            return self._numbers(unit if unit and not has_lost_sign else common_unit(self.sample))
         if is_date_format(expected):
             stored = self.read(expected)
-            return [stored] if stored.strays.is_empty() else _best([stored, *self._dates(besides=expected)])
+            return [stored] if stored.strays.is_empty() else _best([stored, *self.dates(besides=expected)])
         return [self.read(expected)]
 
+    def witnesses(self, expected: str | None) -> pl.Series:
+        """A few of the cells, among which `readings` finds the formats that it finds among them all."""
+        if expected and (is_number_format(expected) or is_date_format(expected)):
+            self.readings(expected)
+        strays = [some.unique().sort() for some in self._strays]
+        telling = [some.filter(some.str.contains(shape)) for some in strays for shape in _TELLING_SHAPES]
+        few = pl.concat([self.cells.clear(), *(some.gather_every(len(some) // _FEW_LEVELS + 1) for some in telling)])
+        return pl.concat([self.sample, few.unique(maintain_order=True)])
+
     def read(self, spelling: str) -> Reading:
+        reading = self._read(spelling)
+        if len(reading.strays):
+            self._strays.append(reading.strays)
+        return reading
+
+    def _read(self, spelling: str) -> Reading:
         if is_number_format(spelling):
             return Reading(spelling, *parse_numbers(self.cells, convention_of(spelling), unit_of(spelling)))
         if is_date_format(spelling):
@@ -119,7 +136,7 @@ class Column:
             return [Reading("string" if strings.count() else "", strings)]
         fitting: list[Reading] = []
         if 2 * sample.str.contains(DATE_SHAPE).sum() > len(sample):
-            fitting = [reading for reading in _best(self._dates()) if _outweighs_strays(reading)]
+            fitting = [reading for reading in _best(self.dates()) if _outweighs_strays(reading)]
         elif 2 * sample.str.contains(NUMBER_SHAPE).sum() > len(sample):
             numbers = self._numbers(common_unit(sample))
             if not self._holds_codes(numbers[0]):
@@ -145,14 +162,14 @@ class Column:
             return [dataclasses.replace(best[0], format=f"{WHOLE} {unit}".strip())]
         return best
 
-    def _dates(self, besides: str = "") -> list[Reading]:
+    def dates(self, besides: str = "") -> list[Reading]:
         return [self.read(pattern) for pattern in likely_patterns(self.sample) if pattern != besides]
 
     def _holds_codes(self, numbers: Reading) -> bool:
         """Digits that a number would lose: zeros in front, or more than an integer holds."""
         if numbers.values.dtype != pl.Int64:
             return bool(self.sample.str.contains(r"^\d{19,}$").any() and self.sample.str.contains(r"^\d+$").all())
-        zeros = self.cells.str.starts_with("0").sum() + self.cells.str.starts_with(" 0").sum()
+        zeros = sum(int(self.cells.str.starts_with(start).sum()) for start in ("0", " 0"))
         return zeros > (numbers.values == 0).sum()
 
     def _strings(self, may_be_codes: bool) -> pl.Series:
@@ -180,7 +197,9 @@ def _outweighs_strays(reading: Reading) -> bool:
     """1, 2, 3, 4 and "5+" are categories; a measurement with a few words among it is not."""
     if reading.strays.is_empty():
         return True
-    return reading.has_few_strays and (reading.values.dtype != pl.Int64 or reading.values.n_unique() > _FEW_LEVELS)
+    distinct = reading.values.n_unique()
+    is_measurement = reading.values.dtype != pl.Int64 or distinct > _FEW_LEVELS
+    return is_measurement and are_few(len(reading.strays), reading.strays.n_unique(), reading.values.count(), distinct)
 
 
 def _as_labels(strings: pl.Series) -> pl.Series:

@@ -1,98 +1,114 @@
-"""A regular CSV file, which Polars can read straight from its bytes to the same result as delimited.py."""
+"""A block of regular CSV, which Polars can read straight from its bytes to the same result as irregular.py."""
 
 import dataclasses
-import io
-import itertools
 import re
 
 import numpy as np
 import polars as pl
 
-from fenlei.table.files.columns import Cells
-from fenlei.table.files.delimited import SEPARATORS, Head
 from fenlei.table.files.expectations import Expectations
-from fenlei.table.files.layout import HEAD_ROWS, name_columns
-from fenlei.table.files.limits import check_shape
+from fenlei.table.files.fields import SEPARATORS
+from fenlei.table.files.head import Head
 from fenlei.table.files.numbers import COMMA, CONVENTIONS, POINT
 
 _CACHED_BYTES = 1 << 18
-_IRREGULAR = re.compile('[\0\x1b\ufffd]|\r[^\n]|[,;|\t] +"')
 _MARKS = {POINT: r"\.", COMMA: ","}
 
 
-def read_regular(data: bytes, expectations: Expectations) -> Cells | None:
-    """None unless the file is UTF-8, with as many fields in each line as in the others, and quotes by the rules."""
-    lines = [line.decode("utf-8-sig", "replace") for line in itertools.islice(io.BytesIO(data), 2 * HEAD_ROWS)]
-    if _IRREGULAR.search("".join(lines)):
-        return None
-    head = Head.read(lines, expectations)
-    if head.separator not in SEPARATORS or any(len(row) != head.width for row in head.rows):
-        return None
-    names, unnamed = name_columns(head.layout, head.width, expectations)
-    if head.width > 100:  # Polars fills a short line with nulls, however many that takes
-        check_shape(_count(data, "\n"), head.width, len(data))
-    mark = POINT
-    if not (floats := _plain_floats(head, names, expectations, mark)) and head.separator != ",":
-        floats = _plain_floats(head, names, expectations, mark := COMMA)
-    frame = _read(data, head, names, floats, mark) if floats else None
-    if frame is None:
-        frame = _read(data, head, names, set(), POINT)
-    if frame is None or not _keeps_the_rules(data, head, frame):
-        return None
-    if frame.to_series(-1).has_nulls():
-        frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
-    return dataclasses.replace(head.cells(frame, unnamed), float_mark=mark)
+@dataclasses.dataclass(frozen=True)
+class Floats:
+    """The columns that Polars parses as it reads. It fails on any cell that would need more thought."""
+
+    names: frozenset[str] = frozenset()
+    mark: str = POINT
 
 
-def _plain_floats(head: Head, names: list[str], expectations: Expectations, mark: str) -> set[str]:
-    """The columns that Polars may parse as it reads. It fails on any cell that would need more thought."""
-    is_plain = re.compile(rf"(-?[0-9]*{_MARKS[mark]}?[0-9]+([eE][-+]?[0-9]+)?)?").fullmatch
-    proves_mark = re.compile(rf"(?!-?[1-9][0-9]{{0,2}}.[0-9]{{3}}$).*{_MARKS[mark]}").match  # unlike 16.100
-    expected, overrides = expectations.formats(names), expectations.overrides(names)
-    return {
-        name
-        for name, cells in zip(names, zip(*head.rows, strict=True), strict=True)
-        if name not in overrides and expected[name] in (None, *CONVENTIONS)
-        if any(map(proves_mark, cells)) and all(map(is_plain, cells))
+def plain_floats(head: Head, expectations: Expectations) -> Floats:
+    if any(len(row) != head.width for row in head.rows):
+        return Floats()
+    expected = expectations.of_columns(head.names)
+    free = {
+        column.name: cells
+        for column, cells in zip(expected, zip(*head.rows, strict=True), strict=True)
+        if not column.is_override and column.format in (None, *CONVENTIONS)
     }
+    for mark in (POINT,) if head.separator == "," else (POINT, COMMA):
+        is_plain = re.compile(rf"(-?[0-9]*{_MARKS[mark]}?[0-9]+([eE][-+]?[0-9]+)?)?").fullmatch
+        proves_mark = re.compile(rf"(?!-?[1-9][0-9]{{0,2}}.[0-9]{{3}}$).*{_MARKS[mark]}").match  # unlike 16.100
+        if names := [
+            name for name, cells in free.items() if any(map(proves_mark, cells)) and all(map(is_plain, cells))
+        ]:
+            return Floats(frozenset(names), mark)
+    return Floats()
 
 
-def _read(data: bytes, head: Head, names: list[str], floats: set[str], mark: str) -> pl.DataFrame | None:
-    schema = {name: pl.Float64 if name in floats else pl.String for name in names}
+def read_regular(block: bytes, head: Head, floats: Floats) -> pl.DataFrame | None:
+    """None unless each line has all its fields, and the quotes and line ends keep to the rules."""
+    if head.separator not in SEPARATORS or head.width == 1:
+        return None
+    if block.endswith((b"\n\n", b"\n\r\n")):
+        block = block.rstrip(b"\r\n")
+    values = np.frombuffer(block, np.uint8)
+    if b"\r" in block and (values.take(_places(values, "\r") + 1, mode="clip") != ord("\n")).any():
+        return None
+    quotes = _places(values, '"') if b'"' in block else np.empty(0, np.intp)
+    if not _enclose_whole_fields(quotes, values, head.separator):
+        return None
     try:
         frame = pl.read_csv(
-            data,
+            block,
             has_header=False,
             separator=head.separator,
-            skip_lines=head.first_line,
-            schema=schema,
-            decimal_comma=mark == COMMA,
+            schema={name: pl.Float64 if name in floats.names else pl.String for name in head.names},
+            decimal_comma=floats.mark == COMMA,
         )
-    except pl.exceptions.PolarsError:
+    except pl.exceptions.PolarsError, OSError:
         return None
-    if mark == POINT:
+    if floats.mark == COMMA and _has_points_in_floats(block, frame, head):
+        return None
+    last = frame.to_series(-1).alias("cells")
+    if not (last.has_nulls() or (last.dtype == pl.String and (last.str.strip_chars() == "").any())):
         return frame
-    # Polars would take the point of 1.200 for a decimal mark as well, so each point must turn up in a string.
-    points = _count(data, ".") - sum(line.count(b".") for line in itertools.islice(io.BytesIO(data), head.first_line))
-    strings = [at for at, name in enumerate(names) if name not in floats]
+    # Polars fills up a short line without a word.
+    if _separators_outside(quotes, block, head.separator) != frame.height * (head.width - 1):
+        return None
+    return frame.filter(
+        pl.any_horizontal(
+            pl.col(pl.Float64).is_not_null(), (pl.col(pl.String).str.strip_chars() != "").fill_null(False)
+        )
+    )
+
+
+def _places(values: np.ndarray, character: str) -> np.ndarray:
+    return np.flatnonzero(values == ord(character))
+
+
+def _enclose_whole_fields(quotes: np.ndarray, values: np.ndarray, separator: str) -> bool:
+    """Polars drops any other quote, or joins lines at it. At either end of the block, a quote is its own neighbour."""
+    is_border = np.isin(np.arange(256), list(f'{separator}"\r\n'.encode()))
+    before, after = values.take(quotes[::2] - 1, mode="clip"), values.take(quotes[1::2] + 1, mode="clip")
+    return bool(len(quotes) % 2 == 0 and is_border[before].all() and is_border[after].all())
+
+
+def _separators_outside(quotes: np.ndarray, block: bytes, separator: str) -> int:
+    if not len(quotes):
+        return count(block, separator)
+    places = _places(np.frombuffer(block, np.uint8), separator)
+    before = places.searchsorted(quotes)
+    return len(places) - int((before[1::2] - before[::2]).sum())
+
+
+def _has_points_in_floats(block: bytes, frame: pl.DataFrame, head: Head) -> bool:
+    """Polars would take the point of 1.200 for a decimal mark as well, so each point must turn up in a string."""
+    points = count(block, ".")
+    strings = [at for at, dtype in enumerate(frame.dtypes) if dtype == pl.String]
     for at in sorted(strings, key=lambda at: not any("." in row[at] for row in head.rows)):
         if points:
             points -= int(frame.to_series(at).alias("cells").str.count_matches(".", literal=True).sum())
-    return None if points else frame
+    return points > 0
 
 
-def _keeps_the_rules(data: bytes, head: Head, frame: pl.DataFrame) -> bool:
-    """Polars drops a quote in the middle of a quoted field, and fills up a short line, without a word."""
-    line, separator = pl.first(), pl.escape_regex(head.separator)
-    lines = pl.scan_lines(data).slice(head.first_line)
-    if b'"' in data and lines.select(line.str.contains(f'[^"{separator}]"[^"{separator}]').any()).collect().item():
-        return False
-    if not (open_ended := frame.to_series(-1).null_count()):
-        return True
-    return lines.select((line.str.ends_with(head.separator) | (line == "")).sum()).collect().item() == open_ended
-
-
-def _count(data: bytes, character: str) -> int:
+def count(data: bytes, character: str) -> int:
     """Ten times as fast as `bytes.count`."""
     values = np.frombuffer(data, np.uint8)
     parts = (values[start : start + _CACHED_BYTES] for start in range(0, len(values), _CACHED_BYTES))

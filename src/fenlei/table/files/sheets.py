@@ -8,12 +8,13 @@ import zlib
 import fastexcel
 import polars as pl
 
-from fenlei.table.files.columns import Cells
+from fenlei.table.files.cells import Cells
 from fenlei.table.files.expectations import Expectations, plain_name
-from fenlei.table.files.layout import HEAD_ROWS, Row, find_layout, name_columns, trim
+from fenlei.table.files.layout import HEAD_ROWS, Row, find_layout, name_columns, without_empty_columns, without_totals
 from fenlei.table.files.limits import check_shape, check_unpacked
 from fenlei.table.files.notes import warn
 
+_EITHER_MARK = r"^-?[1-9]\d{0,2}\.\d{3}$"
 _HEADER_ROWS = 20
 _CELL_COST = 8  # the reader needs this many times the memory for a cell that a frame does
 
@@ -23,14 +24,17 @@ def read_sheet(data: bytes, sheet: str | int | None, expectations: Expectations)
         if data.startswith(b"PK"):
             _check_size(data)
         book = fastexcel.read_excel(data)
-        grid = _grid(book, _choose_sheet(book, sheet, expectations))
+        sheet = _choose_sheet(book, sheet, expectations)
+        grid = _grid(book, sheet)
+        point_columns = _point_columns(book, sheet, grid)
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, IndexError) as error:
         raise ValueError(f"it is not a spreadsheet, or is damaged ({str(error).partition('\n')[0]})") from None
     head: list[Row] = [[(cell or "").strip() for cell in row] for row in grid.head(HEAD_ROWS).iter_rows()]
     layout = find_layout(head, expectations)
     names, unnamed = name_columns(layout, grid.width, expectations)
     frame = grid.slice(layout.first_row).rename(dict(zip(grid.columns, names, strict=True)))
-    return Cells(trim(frame.filter(pl.any_horizontal(pl.all().str.strip_chars() != "")), unnamed))
+    (frame,) = without_totals([frame.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))])
+    return Cells(without_empty_columns(frame, unnamed), point_columns=frozenset(names[at] for at in point_columns))
 
 
 def _check_size(data: bytes) -> None:
@@ -76,6 +80,19 @@ def _grid(book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
     strings = book.load_sheet(sheet, header_row=None, dtypes="string").to_polars()
     numbers = book.load_sheet(sheet, header_row=None, dtypes="float").to_polars()
     return pl.DataFrame([_exact(*pair) for pair in zip(strings, numbers, strict=True)])
+
+
+def _point_columns(book: fastexcel.ExcelReader, sheet: str, grid: pl.DataFrame) -> list[int]:
+    """The columns whose cells like 1.234 are numbers, not text, where no other cell shows the decimal mark."""
+    in_doubt = {
+        at: doubts
+        for at, column in enumerate(grid)
+        if (doubts := column.str.contains(_EITHER_MARK)).any() and doubts.sum() == column.str.contains(r"\d\.\d").sum()
+    }
+    if not in_doubt:
+        return []
+    numbers = book.load_sheet(sheet, header_row=None, dtypes="boolean").to_polars()  # which is null for text
+    return [at for at, doubts in in_doubt.items() if numbers.to_series(at).filter(doubts).count()]
 
 
 def _exact(strings: pl.Series, numbers: pl.Series) -> pl.Series:

@@ -57,7 +57,7 @@ def united_schema(schema: Schema, other: Schema) -> Schema:
     if schema.width != other.width or places.min() < 0 or schema.is_sparse != other.is_sparse:
         raise ValueError("the two models were not trained on the same columns")
     united = _extended(schema, other, places)
-    for column in np.flatnonzero(united.kinds != other.kinds[places]):
+    for column in np.flatnonzero(united.kinds != other.kinds[places]).tolist():
         if other.kinds[places[column]] != Kind.EMPTY or united.kinds[column] > Kind.CATEGORY:
             raise ValueError(f"column {schema.name(column)!r} is of another kind in each of the two models")
     for column, vocabulary in schema.vocabularies.items():

@@ -19,6 +19,7 @@ lazy from fenlei.svm import SVC, SVR, LinearSVC
 lazy from fenlei.table.files import read_table
 lazy from fenlei.trees import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
 
+__version__ = "0.1.0"
 __all__ = [
     "LMNN",
     "NCA",

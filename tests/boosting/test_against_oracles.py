@@ -157,7 +157,7 @@ def test_neither_threads_nor_memory_change_the_model(rows, columns, classes, lay
     expected = fit(1)
     assert_array_equal(fit(2), expected)
     assert_array_equal(fit(3), expected)
-    monkeypatch.setattr(team, "_HISTOGRAM_BYTES", 20_000)
+    monkeypatch.setattr(team, "HISTOGRAM_BYTES", 20_000)
     assert_array_equal(fit(2), expected)
 
 

@@ -17,7 +17,11 @@ from sklearn.utils import check_random_state
 from fenlei.base.context import FitContext
 from fenlei.base.parameters import Natural, check_parameters, fitted
 from fenlei.base.sample import Sample
+from fenlei.base.sharded import lean_sample, sharded_table
 from fenlei.base.targets import class_factors, encode_labels, finite_numbers, row_weights
+from fenlei.cluster.shards import Shards, is_sharded, open_shards
+from fenlei.cluster.summary import Summary
+from fenlei.cluster.table import ShardedTable
 from fenlei.compute.threads import thread_count
 from fenlei.records import require, require_array, require_indices
 from fenlei.table.cells import Kind
@@ -53,12 +57,19 @@ class Estimator(_Fields, BaseEstimator):
 
     schema_: Schema = fitted()
 
+    fits_shards: ClassVar[bool] = False  # whether `_fit` takes a sample whose table is on a cluster
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return self.fit_sample(self.read_sample(X, y, sample_weight), self.new_context())
 
     def fit_sample(self, sample: Sample, context: FitContext) -> Self:
         """The inner fit. A `random_state` or `n_jobs` of this estimator's own outranks the context's."""
         check_parameters(self)
+        if sharded_table(sample) and not self.fits_shards:
+            raise ValueError(
+                f"{type(self).__name__} needs its table in memory; "
+                "boosting, forests, the linear family and naive Bayes can learn from one on a cluster"
+            )
         if isinstance(self.random_state, int | np.integer):
             context = dataclasses.replace(context, seed=int(self.random_state) % 2**63)
         if self.n_jobs is not None:
@@ -95,18 +106,23 @@ class Estimator(_Fields, BaseEstimator):
 
     def read_sample(self, X: Any, y: Any, sample_weight: Any = None, like: Sample | Self | None = None) -> Sample:
         """Type a user's table anew or, to go on with a fit or to validate it, by the schema and classes of `like`."""
-        source = open_source(X)
+        source: Any = open_shards(X) if is_sharded(X) else open_source(X)
+        if in_shards := isinstance(source, Shards):
+            source, y, sample_weight = source.without(y, sample_weight), source.column(y), source.column(sample_weight)
         if like is None:
             categorical = column_positions(
                 source.names, source.width, self.categorical_features, "categorical_features"
             )
-            schema, classes = infer_schema(source, dict.fromkeys(categorical, Kind.CATEGORY)), None
+            kinds = dict.fromkeys(categorical, Kind.CATEGORY)
+            schema, classes = infer_schema(Summary(source, categorical) if in_shards else source, kinds), None
         elif isinstance(like, Sample):
             schema, classes = like.table.schema, like.classes
         else:
             schema, classes = like.schema_, getattr(like, "classes_", None)
-        table = encode(schema, source, type(self).__name__)
+        table: Any = ShardedTable.of(schema, source) if in_shards else encode(schema, source, type(self).__name__)
         classes, targets = self._read_targets(y, len(table), classes)
+        if in_shards and sample_weight is None:
+            return lean_sample(table, targets, classes)
         return Sample.of(table, targets, row_weights(sample_weight, len(table)), classes)
 
     def _read_targets(self, y: Any, row_count: int, classes: np.ndarray | None) -> tuple[np.ndarray | None, np.ndarray]:

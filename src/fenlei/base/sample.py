@@ -16,6 +16,10 @@ class _Views:
         self.built: dict[Hashable, Any] = {}
         self.lock = threading.RLock()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process builds its own."""
+        return _Views, ()
+
 
 @dataclasses.dataclass(eq=False)
 class Sample:

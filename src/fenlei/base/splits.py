@@ -21,13 +21,15 @@ class SplitPlan:
 
     def folds(self, sample: Sample, count: int, seed: int) -> list[Split]:
         """Up to `count` splits with disjoint held-out parts; fewer where there are too few rows, groups or times."""
-        if self.times is None:
-            parts = self._deal(sample, count, seed)
-            splits = [(parts != part, parts == part) for part in range(count)]
-        else:
-            parts = (self._elapsed(sample) * (count + 1)).astype(np.int64)
-            splits = [(parts < part, parts == part) for part in range(1, count + 1)]
+        parts, learns_from = self.parts(sample, count, seed)
+        splits = ((own[parts], parts == part) for part, own in enumerate(learns_from))
         return [(np.flatnonzero(train), np.flatnonzero(held)) for train, held in splits if train.any() and held.any()]
+
+    def parts(self, sample: Sample, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's part, and bool[parts, parts]: the parts to learn from when one is held out."""
+        if self.times is None:
+            return self._deal(sample, count, seed), ~np.eye(count, dtype=bool)
+        return (self._elapsed(sample) * (count + 1)).astype(np.int64), np.tri(count + 1, k=-1, dtype=bool)
 
     def holdout(self, sample: Sample, share: float, seed: int) -> Split:
         """About `share` of the rows held out, which may be none. Each class keeps a row in training."""

@@ -12,6 +12,7 @@ from fenlei.base.estimator import UnseenCategoryWarning
 from fenlei.base.incremental import IncrementalClassifier
 from fenlei.base.parameters import Between, NonNegative, fitted
 from fenlei.base.sample import Sample
+from fenlei.base.sharded import map_shards, sharded_table
 from fenlei.base.targets import encode_labels
 from fenlei.bayes.counts import MOST_CODES, BayesCounts, Likelihood
 from fenlei.bayes.merging import Part, add_counts, grown_schema, united_schema
@@ -47,6 +48,7 @@ class NaiveBayesClassifier(IncrementalClassifier):
 
     model_: BayesModel = fitted()
 
+    fits_shards: ClassVar[bool] = True
     _fits_one_class: ClassVar[bool] = True
 
     def _fit_whole(self, sample: Sample, context: FitContext) -> None:
@@ -57,7 +59,12 @@ class NaiveBayesClassifier(IncrementalClassifier):
     def _fit_batch(self, sample: Sample, context: FitContext, first: bool) -> None:
         schema = sample.table.schema
         plan = self._choose_likelihoods(schema)
-        counts = BayesCounts.of(sample, *plan, context)
+        if sharded_table(sample):
+            by_shard = map_shards(sample, context, lambda shard: BayesCounts.of(shard, *plan, FitContext()))
+            parts = [Part(counts, schema, self.present_) for counts in by_shard]
+            counts = add_counts(parts, schema, *plan, len(self.classes_))
+        else:
+            counts = BayesCounts.of(sample, *plan, context)
         if not first:
             parts = [Part(self.model_.counts, self.schema_, self.present_), Part(counts, schema, self.present_)]
             counts = add_counts(parts, schema, *plan, len(self.classes_))

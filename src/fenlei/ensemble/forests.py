@@ -8,9 +8,11 @@ import numpy as np
 from fenlei.base.context import FitContext
 from fenlei.base.parameters import Count, NonNegative, Share, fitted
 from fenlei.base.sample import Sample
+from fenlei.base.sharded import sharded_table
 from fenlei.base.targets import class_factors
 from fenlei.ensemble.members import tree_models
 from fenlei.ensemble.resampling import ResamplingClassifier, RowDraws
+from fenlei.ensemble.sharded_forest import grow_on_workers
 from fenlei.table.typed import Table
 from fenlei.trees.binary import BinaryTreeParameters, Grower, ranks_of
 from fenlei.trees.cart import DecisionTreeClassifier
@@ -32,12 +34,25 @@ class _Forest(ResamplingClassifier, BinaryTreeParameters):
 
     trees_: Trees = fitted()
 
+    fits_shards: ClassVar[bool] = True
     _random_splits: ClassVar[bool] = False
 
     def class_weighted(self, sample: Sample) -> Sample:
         return sample if self.class_weight == "balanced_subsample" else super().class_weighted(sample)
 
     def _add_members(self, sample: Sample, draws: RowDraws, seeds: list[int], keep: bool, context: FitContext) -> None:
+        if not sharded_table(sample):
+            grown = self._grow(sample, draws, seeds, context)
+        elif self.oob_score:
+            raise ValueError("oob_score needs the table in memory")
+        else:
+            grown = grow_on_workers(self._grow_part, sample, seeds, context)
+        self.trees_ = Trees.joined(([self.trees_] if keep else []) + grown)
+
+    def _grow_part(self, part: Sample, seeds: list[int]) -> Trees:
+        return Trees.joined(self._grow(part, RowDraws(part, self.bootstrap, self.max_samples), seeds, FitContext()))
+
+    def _grow(self, sample: Sample, draws: RowDraws, seeds: list[int], context: FitContext) -> list[Trees]:
         ranks, entropy = ranks_of(sample, context.threads), self.criterion != "gini"
         rules = self.growth_rules(sample, entropy=entropy, random_splits=self._random_splits, bin_limit=_BIN_LIMIT)
 
@@ -53,7 +68,7 @@ class _Forest(ResamplingClassifier, BinaryTreeParameters):
 
         per_thread = min(len(sample) * len(seeds) // (_BATCH_ROWS * context.threads) + 1, _MOST_BATCHES_PER_THREAD)
         batches = context.map(grow, np.array_split(seeds, min(per_thread * context.threads, len(seeds))))
-        self.trees_ = Trees.joined(([self.trees_] if keep else []) + [part for batch in batches for part in batch])
+        return [part for batch in batches for part in batch]
 
     def _tree_weights(self, sample: Sample, weights: np.ndarray) -> np.ndarray:
         if self.class_weight != "balanced_subsample":

@@ -154,7 +154,7 @@ def _rows_to_sort(repeats: np.ndarray, most: int) -> np.ndarray:
 
 
 def learn_binning(table: Table, repeats: np.ndarray, most_bins: int, threads: int, leaf_rows: int = 1) -> Binning:
-    """From the first `len(repeats)` rows.
+    """From some of the first `len(repeats)` rows. The table may be in shards.
 
     Bins much smaller than a leaf of `leaf_rows` cost time and add nothing, so a feature with few rows outside its
     commonest value gets fewer, and a sparse feature with too few entries to fill a leaf gets no edges at all.
@@ -164,7 +164,8 @@ def learn_binning(table: Table, repeats: np.ndarray, most_bins: int, threads: in
     is_category = np.zeros(table.feature_count, bool)
     is_category[: table.dense_count] = table.schema.level_counts > 0
 
-    by_feature = transposed(table.dense.take(rows, axis=0), threads)
+    table = table.gather(rows) if hasattr(table, "gather") else table.take(rows)
+    by_feature = transposed(table.dense, threads)
 
     def dense_cuts(start: int, stop: int) -> list[np.ndarray]:
         block = by_feature[start:stop]
@@ -179,7 +180,7 @@ def learn_binning(table: Table, repeats: np.ndarray, most_bins: int, threads: in
     counts = np.zeros(table.feature_count, np.int64)
     counts[: table.dense_count] = list(map(len, cuts))
     if table.sparse is not None:
-        by_column = table.sparse[rows].tocsc()
+        by_column = table.sparse.tocsc()
         for column in np.flatnonzero(np.diff(by_column.indptr) >= bin_rows).tolist():
             values = np.sort(by_column.data[by_column.indptr[column] : by_column.indptr[column + 1]])
             cuts.append(_edges(values, len(rows) - len(values), most_bins, bin_rows))

@@ -9,6 +9,7 @@ from fenlei.ensemble.boosting.statistics import large_categories
 from fenlei.table.bins import MOST_BINS
 
 MOST_ROUNDS = 5000
+_MOST_ROWS_WITH_PAIRS = 1_000_000  # their statistics take up to 1.5 kB a row
 _HISTOGRAM_CELLS = 1 << 15  # half a megabyte, which a core's L2 cache holds
 
 
@@ -40,12 +41,13 @@ def plain_defaults(sample: Sample) -> Defaults:
 
 
 def tuned_defaults(sample: Sample) -> Defaults:
-    """For a number of rounds that is found by validation: smaller, randomised steps, and trees that grow with the table."""
+    """For rounds counted by validation: smaller, randomised steps, and trees that grow with the table."""
     rows, plain = len(sample), plain_defaults(sample)
     size = int(np.searchsorted([5_000, 20_000, 100_000], rows, side="right"))
     rate = (0.04, 0.05, 0.06, 0.1)[size] * (2 if sample.class_count > 10 else 1)
     # Among many number columns, the statistics of pairs add more noise than signal.
     has_pairs = 0 < 2 * len(large_categories(sample.table.schema, rows)) >= sample.table.dense_count
+    has_pairs &= rows <= _MOST_ROWS_WITH_PAIRS
     return dataclasses.replace(
         plain,
         learning_rate=rate,

@@ -28,6 +28,7 @@ _LANES = 8
 _COUNTING = np.arange(_LANES, dtype=np.int32)
 # Keeps e⁻ˣ, and its products, clear of the subnormal floats that slow a CPU down.
 _WIDEST_LOGIT = 40.0
+_NOISE_STEP = -0x61C88647  # 2³² over the golden ratio, as an int32
 
 
 @inline
@@ -124,13 +125,13 @@ def fill_cells(
     A coarse fit instead adds noise, uniform on ±½ and keyed on the row, so that small values are right on average.
     """
     length = rows.scores.shape[1]
-    salt = np.int32(random_bits(seed, -1) >> np.uint64(32))
+    salt = np.int32(np.int64(random_bits(seed, -1) >> np.uint64(32)) + settings.first_row * _NOISE_STEP)
     for at in range(start, stop, _LANES):
         repeats = load(rows.repeats, at, _LANES)
         gradient = load(rows.gradients, 2 * output * length + at, _LANES) * scales[0]
         hessian = load(rows.gradients, (2 * output + 1) * length + at, _LANES) * scales[1]
         if settings.is_coarse:
-            noise = convert((load(_COUNTING, 0, _LANES) + at) * -0x61C88647 + salt, np.float32) * 0.9999 * 2.0**-32
+            noise = convert((load(_COUNTING, 0, _LANES) + at) * _NOISE_STEP + salt, np.float32) * 0.9999 * 2.0**-32
             g, h = convert(rint(gradient + noise), np.int32), convert(rint(hessian + noise), np.int32)
         else:
             g, h = convert(rint(gradient), np.int32) * repeats, convert(rint(hessian), np.int32) * repeats

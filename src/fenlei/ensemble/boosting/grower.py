@@ -21,8 +21,20 @@ def crew_meets(barrier: np.ndarray, crew: Crew, member: int) -> bool:
 
 
 @inline
-def _can_split(node: Any, settings: Any) -> bool:
+def can_split(node: Any, settings: Any) -> bool:
     return bool(node.total[2] >= 2 * settings.fewest_rows and node.depth < settings.most_depth)
+
+
+@inline
+def plant_root(scratch: Scratch, total: Any) -> None:
+    root = scratch.nodes[0]
+    store(root.total, 0, total)
+    root.first_child, root.depth, root.low, root.high, scratch.leaf_nodes[0] = 0, 0, -np.inf, np.inf, 0
+
+
+@inline
+def leaf_seed(tree_seed: int, scratch: Scratch, leaf: int) -> np.int64:
+    return np.int64(random_bits(tree_seed, scratch.leaf_nodes[leaf]))
 
 
 @inline
@@ -41,7 +53,7 @@ def _make_children(nodes: np.ndarray, parent: Any, first: int, direction: float,
 
 
 @inline
-def _split_leaf(coded: Coded, scratch: Scratch, units: Units, leaf: int, new_leaf: int) -> None:
+def split_leaf(coded: Coded, scratch: Scratch, units: Units, leaf: int, new_leaf: int) -> None:
     """The larger child keeps the leaf's number, and so its histogram; the smaller one becomes `new_leaf`."""
     parent, first, ranges = scratch.nodes[scratch.leaf_nodes[leaf]], 2 * new_leaf - 1, scratch.ranges
     _make_children(scratch.nodes, parent, first, coded.directions[parent.split.slot], units)
@@ -72,16 +84,14 @@ def grow_tree(
     total = splat(np.int32(0), CELL)
     for shard in range(0 if shards else member, shards if shards else member + 1):
         total += load(crew.totals, shard * LINE, CELL)
-    root = nodes[0]
-    store(root.total, 0, total)
-    root.first_child, root.depth, root.low, root.high, scratch.leaf_nodes[0] = 0, 0, -np.inf, np.inf, 0
+    plant_root(scratch, total)
 
     leaves, leaf = 1, 0
     while leaves < settings.most_leaves:
         # The newest leaf's histogram is built. Its sibling's is the parent's less that, if the parent's was kept.
         fresh, proposals = (leaves - 1, leaf), crew.proposals[leaves & 1]
         places = min(fresh[0], kept), leaf if leaf < kept else kept + 1
-        children = min(leaves, 2) * _can_split(nodes[scratch.leaf_nodes[leaf]], settings)
+        children = min(leaves, 2) * can_split(nodes[scratch.leaf_nodes[leaf]], settings)
         for child in range(children):
             node, histogram = nodes[scratch.leaf_nodes[fresh[child]]], crew.histograms[places[child]]
             if child and leaf < kept:
@@ -97,9 +107,9 @@ def grow_tree(
                 finish_histogram(coded, crew.partials, node.total[:], groups, histogram)
             best = proposals[member, child]
             best.rank = -np.inf
-            if _can_split(node, settings):
-                leaf_seed = np.int64(random_bits(seed, scratch.leaf_nodes[fresh[child]]))
-                find_split(coded, settings, units, leaf_seed, histogram, groups, node, scratch.sorting, best)
+            if can_split(node, settings):
+                own_seed = leaf_seed(seed, scratch, fresh[child])
+                find_split(coded, settings, units, own_seed, histogram, groups, node, scratch.sorting, best)
         if not crew_meets(barrier, crew, member):
             return 0
 
@@ -115,6 +125,6 @@ def grow_tree(
             leaf = other if gains[other] > gains[leaf] else leaf
         if not gains[leaf] > 0:
             break
-        _split_leaf(coded, scratch, units, leaf, leaves)
+        split_leaf(coded, scratch, units, leaf, leaves)
         leaves += 1
     return leaves

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -10,12 +10,13 @@ from fenlei.base.context import FitContext
 from fenlei.base.estimator import Estimator
 from fenlei.base.parameters import Between, Count, NonNegative, OpenShare, Positive, Share, fitted
 from fenlei.base.sample import Sample
-from fenlei.ensemble.boosting.booster import Recipe
+from fenlei.base.sharded import sharded_table
 from fenlei.ensemble.boosting.defaults import MOST_ROUNDS, Defaults, fold_count, plain_defaults, tuned_defaults
 from fenlei.ensemble.boosting.losses import Loss
 from fenlei.ensemble.boosting.problem import Problem
 from fenlei.ensemble.boosting.statistics import CategoryStatistics, choose_sources
 from fenlei.ensemble.boosting.stopping import StoppingRule
+from fenlei.ensemble.boosting.targets import Recipe
 from fenlei.records import require, require_array
 from fenlei.table.bins import MOST_BINS
 from fenlei.table.cells import Kind
@@ -55,6 +56,8 @@ class GradientBoosting(Estimator):
     learning_rate_: float = fitted()
     gains_: np.ndarray = fitted()  # by column: how far its splits lowered the training loss
     validation_loss_: np.ndarray = fitted()  # after each round, if held-out rows decided their number
+
+    fits_shards: ClassVar[bool] = True
 
     def fit(
         self,
@@ -114,6 +117,8 @@ class GradientBoosting(Estimator):
             rounds, losses = _cross_validate(problem, rule, sample, context)
             share_done = 0.7
 
+        if held is not None and sharded_table(held) and not sharded_table(sample):
+            raise ValueError("X_val is on a cluster, but X is not")
         booster, statistics = problem.start(sample, held, context)
         if held is not None:
             rounds, losses = rule.run(

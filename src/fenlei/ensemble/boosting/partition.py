@@ -39,7 +39,7 @@ def sample_rows(
         limit, sampled = np.uint64(settings.row_share * 2.0**32), 0
         for at in range(learned):
             order[np.uint64(sampled)] = spare[np.uint64(at - sampled)] = start + at
-            sampled += random_bits(seed, start + at) >> np.uint64(32) < limit
+            sampled += random_bits(seed, settings.first_row + start + at) >> np.uint64(32) < limit
         _append(order, sampled, spare, learned - sampled)
     summed = splat(np.int32(0), CELL)
     for row in order[:sampled]:

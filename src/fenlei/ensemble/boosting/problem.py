@@ -1,19 +1,23 @@
 """Preparing a sample for boosting: its statistics, bins and targets, with any held-out rows after its own."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 
 import numpy as np
-import scipy.sparse
 
 from fenlei.base.context import FitContext
 from fenlei.base.sample import Sample
-from fenlei.ensemble.boosting.booster import Booster, Recipe, Targets
+from fenlei.base.sharded import settle, sharded_table
+from fenlei.ensemble.boosting.booster import Booster, LocalBooster
 from fenlei.ensemble.boosting.losses import Loss
 from fenlei.ensemble.boosting.slots import Slots
 from fenlei.ensemble.boosting.statistics import CategoryStatistics
-from fenlei.table.bins import learn_binning
+from fenlei.ensemble.boosting.targets import Recipe, Run, Targets
+from fenlei.table.bins import Binning, learn_binning
+from fenlei.table.stacking import stacked
 from fenlei.table.typed import Table
+lazy from fenlei.ensemble.boosting.sharded import BoostedShard, ShardedBooster
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,41 +36,60 @@ class Problem:
     def start(
         self, sample: Sample, held: Sample | None, context: FitContext
     ) -> tuple[Booster, CategoryStatistics | None]:
-        statistics, table = None, sample.table
+        statistics = None
         if len(self.sources):
-            statistics, table = CategoryStatistics.learn(sample, self.sources, context)
-        y, weights, repeats = sample.y, sample.weights, sample.repeats
+            statistics, widened = CategoryStatistics.learn(sample, self.sources, context)
+            sample = sample.with_table(widened)
+        schema = sample.table.schema
+        directions = np.pad(self.directions, (0, schema.width - len(self.directions)))[schema.feature_columns]
+        run = Run.of(sample, held, self.loss, self.recipe, self.baseline, directions, self.rounds_so_far, context.seed)
+        if sharded_table(sample):
+            return self._start_on_shards(sample, held, statistics, run, context), statistics
+
+        table = sample.table
         if held is not None:
-            table = _stacked(table, statistics.apply(held.table, context.threads) if statistics else held.table)
-            y, weights, repeats = map(np.concatenate, ((y, held.y), (weights, held.weights), (repeats, held.repeats)))
+            table = stacked(
+                [table, statistics.apply(held.table, context.threads) if statistics else held.table], schema
+            )
 
         def slots() -> Slots:
-            binning = learn_binning(table, sample.repeats, self.most_bins, context.threads, self.recipe.fewest_rows)
-            # A dense feature with one value may still be missing at times.
-            usable = (binning.bin_counts > 2) | (np.arange(table.feature_count) < table.dense_count)
-            usable[table.dense_count :] |= _has_missing_entries(table)
-            usable[self.sources[self.sources[:, 1] < 0, 0]] = False
-            return Slots.of(table, binning, usable, context.threads)
+            return self._slots(table, self._binning(table, sample, context), context.threads)
 
-        key = "boosting slots", self.most_bins, self.recipe.fewest_rows
-        shared = sample.view(key, slots) if table is sample.table else slots()
-        scores = self.baseline[:, None]
-        if self.add_scores_so_far:
-            by_row = np.tile(self.baseline, (len(table), 1))
-            self.add_scores_so_far(table, by_row)
-            scores = by_row.T
-        directions = np.pad(self.directions, (0, table.schema.width - len(self.directions)))[
-            table.schema.feature_columns
-        ]
-        targets = Targets(y, weights, repeats, len(sample))
-        return Booster(
-            shared, directions, targets, scores, self.loss, self.recipe, context, self.rounds_so_far
-        ), statistics
+        shared = slots() if held else sample.view(("boosting slots", self.most_bins, self.recipe.fewest_rows), slots)
+        return LocalBooster(shared, run, Targets.of(sample, held), self._scores(table), context), statistics
 
+    def _start_on_shards(
+        self, sample: Sample, held: Sample | None, statistics: CategoryStatistics | None, run: Run, context: FitContext
+    ) -> Booster:
+        if self.loss.needs_line_search:
+            raise ValueError("on a cluster the loss must be squared or Poisson: the others sort all rows' residuals")
+        binning = self._binning(sample.table, sample, context)
 
-def _stacked(top: Table, bottom: Table) -> Table:
-    sparse = None if top.sparse is None else scipy.sparse.vstack([top.sparse, bottom.sparse], format="csr")
-    return Table(top.schema, np.concatenate([top.dense, bottom.dense]), sparse)
+        def build(is_held: bool, shard: Sample) -> BoostedShard:
+            table = statistics.apply(shard.table, 1) if statistics and is_held else shard.table
+            targets = Targets(shard.y, shard.weights, shard.repeats, 0 if is_held else len(shard))
+            return BoostedShard(self._slots(table, binning, 1), run, targets, self._scores(table), shard.rows[0])
+
+        parts = [(part, functools.partial(build, part is held)) for part in (sample, held) if part]
+        one_row = sample.table.gather(np.arange(1))  # type: ignore[attr-defined]
+        return ShardedBooster(self._slots(one_row, binning, 1), run, settle(context, *parts), context)
+
+    def _binning(self, table: Table, sample: Sample, context: FitContext) -> Binning:
+        return learn_binning(table, sample.repeats, self.most_bins, context.threads, self.recipe.fewest_rows)
+
+    def _slots(self, table: Table, binning: Binning, threads: int) -> Slots:
+        # A dense feature with one value may still be missing at times.
+        usable = (binning.bin_counts > 2) | (np.arange(table.feature_count) < table.dense_count)
+        usable[table.dense_count :] |= _has_missing_entries(table)
+        usable[self.sources[self.sources[:, 1] < 0, 0]] = False
+        return Slots.of(table, binning, usable, threads)
+
+    def _scores(self, table: Table) -> np.ndarray:
+        if not self.add_scores_so_far:
+            return self.baseline[:, None]
+        by_row = np.tile(self.baseline, (len(table), 1))
+        self.add_scores_so_far(table, by_row)
+        return by_row.T
 
 
 def _has_missing_entries(table: Table) -> np.ndarray:

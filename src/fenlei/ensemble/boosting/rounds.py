@@ -18,7 +18,7 @@ from fenlei.ensemble.boosting.gradients import (
 )
 from fenlei.ensemble.boosting.grower import crew_meets, grow_tree
 from fenlei.ensemble.boosting.partition import sample_rows
-from fenlei.ensemble.boosting.splitting import LEAST_HESSIAN, Units, tree_units
+from fenlei.ensemble.boosting.splitting import LEAST_HESSIAN, tree_units
 from fenlei.ensemble.boosting.state import BLOCK, Coded, Crew, Rows, Scratch
 
 _EXTRA_BITS = 2.0**31
@@ -36,7 +36,7 @@ def _own_part(crew: Crew, member: int, start: int, stop: int) -> slice:
 
 
 @kernel
-def _exact_sums(
+def exact_sums(
     rows: Rows, output: int, is_coarse: bool, scales: tuple[float, float], own: np.ndarray
 ) -> tuple[np.int64, np.int64]:
     """Σ gradient and Σ hessian with 31 more bits than the cells have."""
@@ -51,7 +51,10 @@ def _exact_sums(
 
 
 @inline
-def _newton_step(settings: Any, units: Units, node: Any, gradient: float, hessian: float) -> float:
+def newton_step(settings: Any, scales: tuple[float, float], node: Any, sums: tuple[int, int]) -> float:
+    """A leaf's value, from the `exact_sums` of its rows."""
+    units, gradient, hessian = tree_units(settings, scales), sums[0] / scales[0], sums[1] / scales[1]
+    gradient, hessian = gradient / _EXTRA_BITS, hessian / _EXTRA_BITS
     gradient -= min(max(gradient, -settings.l1), settings.l1)
     step = -gradient / max(hessian + settings.l2, LEAST_HESSIAN)
     step = settings.rate * min(max(step, node.low * units.step), node.high * units.step)
@@ -65,7 +68,6 @@ def _newton_step(settings: Any, units: Units, node: Any, gradient: float, hessia
 def _set_leaf_values(
     rows: Rows,
     settings: Any,
-    units: Units,
     scales: tuple[float, float],
     output: int,
     leaves: int,
@@ -79,7 +81,7 @@ def _set_leaf_values(
     for leaf in range(leaves):
         own = scratch.order[_own_part(crew, member, ranges[leaf, 0], ranges[leaf, 1])]
         sums = crew.exact_sums[member, leaf]
-        sums[0], sums[1] = _exact_sums(rows, output, settings.is_coarse, scales, own)
+        sums[0], sums[1] = exact_sums(rows, output, settings.is_coarse, scales, own)
     if not crew_meets(barrier, crew, member):
         return False
     for leaf in range(leaves):
@@ -87,14 +89,36 @@ def _set_leaf_values(
         for sums in crew.exact_sums[:, leaf]:
             gradient, hessian = gradient + sums[0], hessian + sums[1]
         node = scratch.nodes[scratch.leaf_nodes[leaf]]
-        step = _newton_step(
-            settings, units, node, gradient / scales[0] / _EXTRA_BITS, hessian / scales[1] / _EXTRA_BITS
-        )
-        node.value = step
+        node.value = step = newton_step(settings, scales, node, (gradient, hessian))
         for part in (0, 2):
             for row in scratch.order[_own_part(crew, member, ranges[leaf, part], ranges[leaf, part + 1])]:
                 scores[row] += step
     return crew_meets(barrier, crew, member)
+
+
+@inline
+def tree_seed(settings: Any, tree: int) -> np.int64:
+    return np.int64(random_bits(settings.seed, tree))
+
+
+@inline
+def fill_root(
+    rows: Rows,
+    settings: Any,
+    output: int,
+    scales: tuple[float, float],
+    seed: int,
+    own_rows: tuple[int, int],
+    cells: np.ndarray,
+    scratch: Scratch,
+    total: np.ndarray,
+) -> None:
+    """Make the cells of some rows, put those rows in leaf 0, and sum the sampled ones into `total`."""
+    start, stop = own_rows
+    fill_cells(rows, settings, output, scales, seed, start, min(stop, settings.learned_rows), cells)
+    sampled = sample_rows(settings, ~seed, start, stop, cells, scratch.order, scratch.spare, total)
+    root = scratch.ranges[0]
+    root[0], root[1], root[2], root[3] = 0, sampled, sampled, stop - start
 
 
 @kernel
@@ -113,7 +137,7 @@ def run_rounds(
     """Fill trees, NODE[rounds, outputs, nodes], and the held-out losses, float64[rounds, blocks].
 
     Either the whole team is one crew, or each thread is a crew and they take the outputs in turn. Quantile and Huber
-    losses run a round at a time and leave the values to line_search.py.
+    losses run a round at a time and leave the values to the booster's line search.
     """
     threads, members, blocks = len(barrier) - 1, len(crew.totals), rows.magnitudes.shape[1]
     member, learned_blocks = thread % members, (settings.learned_rows + BLOCK - 1) // BLOCK
@@ -126,22 +150,17 @@ def run_rounds(
         if not meet(barrier, thread):
             return
         for output in range(thread // members, trees.shape[1], threads // members):
-            seed = np.int64(random_bits(settings.seed, (first_round + turn) * trees.shape[1] + output))
+            seed = tree_seed(settings, (first_round + turn) * trees.shape[1] + output)
             magnitudes = rows.magnitudes[output]
             scales = fixed_point_scale(magnitudes[:, 0]), fixed_point_scale(magnitudes[:, 1])
             units = tree_units(settings, scales)
-            fill_cells(rows, settings, output, scales, seed, start, min(stop, settings.learned_rows), cells)
-            sampled = sample_rows(
-                settings, ~seed, start, stop, cells, scratch.order, scratch.spare, crew.totals[member]
-            )
-            root = scratch.ranges[0]
-            root[0], root[1], root[2], root[3] = 0, sampled, sampled, stop - start
+            fill_root(rows, settings, output, scales, seed, (start, stop), cells, scratch, crew.totals[member])
             leaves = grow_tree(coded, settings, units, seed, barrier, crew, member, scratch)
             if not leaves:
                 return
             takes_newton_steps = settings.loss < QUANTILE
             if takes_newton_steps and not _set_leaf_values(
-                rows, settings, units, scales, output, leaves, barrier, crew, member, scratch
+                rows, settings, scales, output, leaves, barrier, crew, member, scratch
             ):
                 return
             for at in range(0 if member else 2 * leaves - 1):

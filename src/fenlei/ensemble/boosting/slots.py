@@ -62,6 +62,10 @@ class Slots:
         )
         return cls(binning, features, coded)
 
+    def directed(self, directions: np.ndarray) -> Coded:
+        """With the monotonic constraints, given by feature."""
+        return self.coded._replace(directions=directions[self.features].astype(np.float32))
+
     def trees(self, grown: np.ndarray) -> tuple[Trees, np.ndarray]:
         """From NODE[trees, most nodes], the trees in the common layout, and the gain of each node's split."""
         sizes = 1 + 2 * np.count_nonzero(grown["first_child"], axis=1)

@@ -54,6 +54,7 @@ SETTINGS = np.dtype(
     [
         *((name, np.int64) for name in ("loss", "learned_rows", "all_rows", "seed", "most_leaves", "most_depth")),
         ("fewest_rows", np.int64),
+        ("first_row", np.int64),  # of a shard, in the whole table; random draws are keyed on that number
         ("is_coarse", np.bool_),  # too many rows for each repeat to be rounded alone, so rounding is at random
         ("is_constrained", np.bool_),  # has an L1 penalty or a monotonic constraint
         *((name, np.float64) for name in ("loss_parameter", "gradient_size", "rate", "l1", "l2", "least_gain")),

@@ -7,11 +7,14 @@ training row's mean comes from other rows alone.
 import dataclasses
 import functools
 import itertools
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from fenlei.base.context import FitContext
 from fenlei.base.sample import Sample
+from fenlei.base.sharded import map_shards, sharded_table
 from fenlei.compute.jit import kernel
 from fenlei.compute.threads import parallel_blocks, parallel_map
 from fenlei.records import Record, require, require_array, require_indices
@@ -42,10 +45,28 @@ def _keys(dense: np.ndarray, first: int, second: int, level_counts: np.ndarray, 
 
 
 @kernel
-def _add_rows(rows: np.ndarray, groups: np.ndarray, amounts: np.ndarray, sums: np.ndarray) -> None:
-    for row in rows:
+def _add_rows(parts: np.ndarray, groups: np.ndarray, amounts: np.ndarray, sums: np.ndarray) -> None:
+    for row, part in enumerate(parts):
         for at in range(amounts.shape[1]):
-            sums[groups[row], at] += amounts[row, at]
+            sums[groups[row], part, at] += amounts[row, at]
+
+
+@kernel
+def _smooth(sums: np.ndarray, uses: np.ndarray, values: np.ndarray) -> None:
+    """Over the parts that each line of `uses` marks: Σ w y / (Σ w + prior) in steps for each output, then the rows."""
+    outputs = values.shape[2] - 1
+    for key in range(len(sums)):
+        for line in range(len(uses)):
+            weight = 0.0
+            for at in range(-2, outputs):
+                summed = 0.0
+                for part in range(uses.shape[1]):
+                    summed += sums[key, part, at] * uses[line, part]
+                if at == -2:
+                    weight = summed
+                else:
+                    mean = np.rint(summed / (weight + _PRIOR_ROWS) * _STEPS_PER_DEVIATION)
+                    values[key, line, at] = summed if at == -1 else mean
 
 
 @kernel
@@ -103,39 +124,32 @@ class CategoryStatistics(Record):
     values: np.ndarray  # float32[keys, outputs + 1]: each output's smoothed, standardised mean, then the rows
 
     @classmethod
-    def learn(cls, sample: Sample, sources: np.ndarray, context: FitContext) -> tuple[CategoryStatistics, Table]:
+    def learn(cls, sample: Sample, sources: np.ndarray, context: FitContext) -> tuple[CategoryStatistics, Any]:
         """Also returns the sample's table with its statistics added, each row's taken from the other folds."""
-        table, weights = sample.table, sample.weights * (sample.repeats.sum() / sample.weights.sum())
-        targets = sample.y[:, None] == np.arange(sample.class_count == 2, sample.class_count)
-        targets = targets if sample.class_count else sample.y[:, None]
-        targets = targets - np.average(targets, 0, weights)
-        targets /= np.maximum(np.sqrt(np.average(targets**2, 0, weights)), 1e-300)
-        amounts = np.column_stack([targets * weights[:, None], weights, np.ones(len(table))])
-        width, folds = amounts.shape[1] - 1, context.plan.folds(sample, _FOLDS, context.seed)
-        added = np.zeros((len(sources), len(table), width), np.float32)
+        table, tallier = sample.table, _Tallier.of(sample, sources)
+        parts, learns_from = context.plan.parts(sample, _FOLDS, context.seed)
+        parts, shards = parts.astype(np.uint8), sharded_table(sample)
+        if shards:
+            by_shard = map_shards(sample, context, tallier.each_source, shards.by_shard(parts))
+            merged = [_merged(tallies, learns_from) for tallies in zip(*by_shard, strict=True)]
+            keys, values, shard_values = zip(*merged, strict=True)
+        else:
+            amounts = tallier.amounts(sample)
 
-        def summarise(rows: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-            sums = np.zeros((count, width + 1))
-            _add_rows(rows, groups, amounts, sums)
-            sums[:, :-2] = np.rint(sums[:, :-2] / (sums[:, -2:-1] + _PRIOR_ROWS) * _STEPS_PER_DEVIATION)
-            return np.delete(sums, -2, 1).astype(np.float32)
+            def learn_source(source: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+                context.checkpoint()
+                keys, groups = _groups(table, source)
+                overall, by_part = _smoothed(_sums(amounts, parts, groups, len(keys)), learns_from)
+                return keys, overall, _own_values(by_part, parts, groups)
 
-        def learn_source(source: int) -> tuple[np.ndarray, np.ndarray]:
-            context.checkpoint()
-            row_keys = np.empty(len(table), np.int64)
-            _keys(table.dense, *sources[source], read_only(table.schema.level_counts), row_keys)
-            keys, groups = _number_keys(row_keys)
-            overall = summarise(np.arange(len(table)), groups, len(keys))
-            for train, held in folds:
-                added[source, held] = summarise(train, groups, len(keys)).take(groups[held], axis=0)
-            # A later row will count the training rows like it, so a training row must not count itself.
-            added[source, :, -1] = overall[groups, -1] - 1
-            return keys, overall
-
-        keys, values = zip(*parallel_map(learn_source, range(len(sources)), context.threads), strict=True)
+            keys, values, added = zip(*parallel_map(learn_source, list(sources), context.threads), strict=True)
         bounds = np.cumsum([0, *map(len, keys)])
         statistics = cls(table.schema, sources, bounds, np.concatenate(keys), np.concatenate(values))
-        return statistics, Table(statistics.wider_schema, np.hstack([table.dense, *added]), table.sparse)
+        schema = statistics.wider_schema
+        if not shards:
+            return statistics, Table(schema, np.hstack([table.dense, *added]), table.sparse)
+        steps = zip(shards.by_shard(parts), zip(*shard_values, strict=True), strict=True)
+        return statistics, shards.then([functools.partial(_widened, schema, sources, *step) for step in steps], schema)
 
     @functools.cached_property
     def wider_schema(self) -> Schema:
@@ -170,9 +184,82 @@ class CategoryStatistics(Record):
         require_array(self.values, np.float32, (len(self.keys), None), "category statistics")
 
 
-def _number_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct keys, sorted, and each key's position among them."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Tallier:
+    """Standardises the targets of any rows by the means and deviations of all."""
+
+    sources: np.ndarray
+    means: np.ndarray
+    deviations: np.ndarray
+    weight_factor: float
+
+    @classmethod
+    def of(cls, sample: Sample, sources: np.ndarray) -> _Tallier:
+        if sample.class_count:
+            means = (sample.class_totals() / sample.weights.sum())[int(sample.class_count == 2) :]
+            variances = means * (1 - means)
+        else:
+            means = np.average(sample.y[:, None], 0, sample.weights)
+            variances = np.average((sample.y[:, None] - means) ** 2, 0, sample.weights)
+        return cls(sources, means, np.maximum(np.sqrt(variances), 1e-300), sample.repeats.sum() / sample.weights.sum())
+
+    def amounts(self, sample: Sample) -> np.ndarray:
+        """float64[rows, outputs + 2]: the weighted targets, the weight, and 1."""
+        targets, weights = sample.y[:, None], sample.weights * self.weight_factor
+        if sample.class_count:
+            targets = targets == np.arange(sample.class_count == 2, sample.class_count)
+        weighted = (targets - self.means) / self.deviations * weights[:, None]
+        return np.column_stack([weighted, weights, np.ones(len(sample))])
+
+    def each_source(self, shard: Sample, parts: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        amounts, grouped = self.amounts(shard), (_groups(shard.table, source) for source in self.sources)
+        return [(keys, _sums(amounts, parts, groups, len(keys))) for keys, groups in grouped]
+
+
+def _groups(table: Table, source: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A source's distinct keys, sorted, and each row's position among them."""
+    keys = np.empty(len(table), np.int64)
+    _keys(table.dense, *source, read_only(table.schema.level_counts), keys)
     if keys.max() > 8 * len(keys):
         return np.unique(keys, return_inverse=True)
     occurs = np.bincount(keys) > 0
     return np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[keys]
+
+
+def _sums(amounts: np.ndarray, parts: np.ndarray, groups: np.ndarray, key_count: int) -> np.ndarray:
+    """float64[keys, parts, amounts]. Folds by time have one part more than others."""
+    sums = np.zeros((key_count, _FOLDS + 1, amounts.shape[1]))
+    _add_rows(read_only(parts), groups, amounts, sums)
+    return sums
+
+
+def _smoothed(sums: np.ndarray, learns_from: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The statistics for later rows, float32[keys, outputs + 1], and for training rows, [keys, parts, outputs + 1]."""
+    uses = np.vstack([learns_from, np.ones(len(learns_from), bool)])
+    values = np.empty((len(sums), len(uses), sums.shape[2] - 1), np.float32)
+    _smooth(sums, uses, values)
+    # A later row will count the training rows like it, so a training row must not count itself.
+    values[:, :-1, -1] = values[:, -1:, -1] - 1
+    return values[:, -1].copy(), values
+
+
+def _own_values(by_part: np.ndarray, parts: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return by_part.reshape(-1, by_part.shape[2]).take(groups * by_part.shape[1] + parts, axis=0)
+
+
+def _merged(
+    tallies: Sequence[tuple[np.ndarray, np.ndarray]], learns_from: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+    """From one source's keys and sums on each shard: all keys, their values, and those for each shard's own rows."""
+    keys = np.unique(np.concatenate([own for own, _ in tallies]))
+    places = [np.searchsorted(keys, own) for own, _ in tallies]
+    sums = np.zeros((len(keys), *tallies[0][1].shape[1:]))
+    for own, (_, own_sums) in zip(places, tallies, strict=True):
+        sums[own] += own_sums
+    overall, by_part = _smoothed(sums, learns_from)
+    return keys, overall, [by_part[own] for own in places]
+
+
+def _widened(schema: Schema, sources: np.ndarray, parts: np.ndarray, values: list[np.ndarray], shard: Table) -> Table:
+    added = (_own_values(own, parts, _groups(shard, source)[1]) for source, own in zip(sources, values, strict=True))
+    return Table(schema, np.hstack([shard.dense, *added]), shard.sparse)

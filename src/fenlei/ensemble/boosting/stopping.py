@@ -28,7 +28,7 @@ class StoppingRule:
     def run(
         self, boosters: Sequence[Booster], context: FitContext, progress: Callable[[int], object]
     ) -> tuple[int, np.ndarray]:
-        """Advance boosters side by side until their mean loss stalls. Returns the best round and the losses up to it."""
+        """Advance boosters together until their mean loss stalls. Returns the best round and the losses up to it."""
         quiet = dataclasses.replace(context, progress=None)
         while True:
             done = len(boosters[0].losses)

@@ -7,7 +7,7 @@ import numpy as np
 from fenlei.compute.vectors import aligned_zeros
 from fenlei.ensemble.boosting.state import BATCH, BLOCK, CELL, LINE, LOOKAHEAD, NODE, SPLIT, Coded, Crew, Scratch
 
-_HISTOGRAM_BYTES = 1 << 29  # over all crews; leaves past it have theirs built again
+HISTOGRAM_BYTES = 1 << 29  # over all crews; leaves past it have theirs built again
 _LEAST_WORK_PER_THREAD = 40_000  # cells added for one tree; below it, meeting costs more than it saves
 _ROWS_PER_LINE_TO_SHARD = 48
 
@@ -41,11 +41,11 @@ class Team:
         # A crew gets about three quarters out of each further member.
         if outputs > 1 and outputs / -(-outputs // threads) >= 0.25 + 0.75 * members:
             count = min(threads, outputs)
-            crews = [_crew(coded, learned_rows, leaves, 1, False, _HISTOGRAM_BYTES // count) for _ in range(count)]
+            crews = [_crew(coded, learned_rows, leaves, 1, False, HISTOGRAM_BYTES // count) for _ in range(count)]
         else:
-            crews = [_crew(coded, learned_rows, leaves, members, by_rows and members > 1, _HISTOGRAM_BYTES)] * members
+            crews = [_crew(coded, learned_rows, leaves, members, by_rows and members > 1, HISTOGRAM_BYTES)] * members
         shard_rows = np.diff(crews[0].row_blocks) * BLOCK if len(crews[0].row_blocks) else [rows] * len(crews)
-        return cls(crews, [_scratch(coded, int(own_rows), leaves) for own_rows in shard_rows])
+        return cls(crews, [new_scratch(coded, int(own_rows), leaves) for own_rows in shard_rows])
 
 
 def _crew(coded: Coded, learned_rows: int, leaves: int, members: int, by_rows: bool, histogram_bytes: int) -> Crew:
@@ -67,7 +67,7 @@ def _crew(coded: Coded, learned_rows: int, leaves: int, members: int, by_rows: b
     )
 
 
-def _scratch(coded: Coded, rows: int, leaves: int) -> Scratch:
+def new_scratch(coded: Coded, rows: int, leaves: int) -> Scratch:
     return Scratch(
         np.zeros(rows + LOOKAHEAD, np.uint32),
         np.zeros(rows + 8, np.uint32),

@@ -1,0 +1,97 @@
+"""Reaching a Dask cluster, checking its workers, and waiting for their results."""
+
+import contextlib
+import importlib.util
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+lazy import distributed
+
+type Client = Any
+type Future = Any
+
+_SECONDS_TO_CONNECT = 5
+_SECONDS_WITHOUT_WORKERS = 60  # in the middle of a job, when they may be restarting
+SECONDS_BETWEEN_CHECKS = 0.5
+
+
+def require_dask() -> None:
+    if importlib.util.find_spec("distributed") is None:
+        raise ValueError("a cluster, or a folder of Parquet files, needs Dask: install fenlei with its extra [cluster]")
+
+
+@contextlib.contextmanager
+def connect(address: str) -> Iterator[Client]:
+    """A client of the scheduler at `address` or, for "local", of a new cluster on this machine."""
+    require_dask()
+    options: dict[str, Any] = {"address": address, "timeout": _SECONDS_TO_CONNECT}
+    if address == "local":
+        options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
+        options["scheduler_kwargs"] = {"dashboard": False}
+    try:
+        client = distributed.Client(direct_to_workers=True, **options)
+    except (OSError, ValueError) as error:
+        raise ConnectionError(f"no Dask scheduler answers at {address} ({error})") from None
+    with client:
+        check_workers(client)
+        yield client
+
+
+def current_client() -> Client:
+    require_dask()
+    try:
+        return distributed.get_client()
+    except ValueError:
+        raise ValueError("this table is fitted on a Dask cluster: create a distributed.Client first") from None
+
+
+def live_workers(client: Client, patience: float = _SECONDS_WITHOUT_WORKERS) -> dict[str, int]:
+    """Each worker's address and threads."""
+    deadline = time.monotonic() + patience
+    while not (workers := client.nthreads()):
+        if time.monotonic() > deadline:
+            raise ConnectionError(f"the cluster at {client.scheduler.address} has no workers")
+        time.sleep(0.1)
+    return dict(sorted(workers.items()))
+
+
+def check_workers(client: Client) -> None:
+    """Each worker must run this very code: between releases, two checkouts share a version number."""
+
+    def installed() -> str:  # nested, so that it travels whole and runs where fenlei is missing
+        import hashlib
+        from pathlib import Path
+
+        try:
+            import fenlei
+        except ImportError:
+            return "no fenlei"
+        sources = sorted(file.read_text(encoding="utf-8") for file in Path(fenlei.__file__).parent.rglob("*.py"))
+        digest = hashlib.sha256("".join(sources).encode()).hexdigest()[:8]
+        return f"fenlei {getattr(fenlei, '__version__', '')} (source {digest})"
+
+    live_workers(client, _SECONDS_TO_CONNECT)
+    ours = installed()
+    for worker, theirs in client.run(installed, on_error="return").items():
+        if theirs != ours and not isinstance(theirs, OSError):  # one that has just died does no harm
+            raise ConnectionError(f"the worker at {worker} has {theirs}, and this machine {ours}: install one version")
+
+
+def results(client: Client, futures: Sequence[Future], checkpoint: Callable[[], object] = lambda: None) -> list[Any]:
+    """Dask runs a dead worker's tasks again, but would wait for ever if no worker came back."""
+    return [result(client, future, checkpoint) for future in futures]
+
+
+def result(client: Client, future: Future, checkpoint: Callable[[], object]) -> Any:
+    while not future.done():
+        checkpoint()
+        try:
+            distributed.wait(future, SECONDS_BETWEEN_CHECKS)
+        except TimeoutError:
+            live_workers(client)
+    try:
+        return future.result()
+    except distributed.KilledWorker:
+        raise ConnectionError("each worker that took one of the tasks died, most likely short of memory") from None

@@ -1,0 +1,75 @@
+import os
+import signal
+import socket
+
+import dask.dataframe as dd
+import distributed
+import pytest
+from numpy.testing import assert_array_equal
+
+from fenlei import GradientBoostingClassifier
+from fenlei.cluster import connection
+from fenlei.cluster.residents import Residents
+
+pytestmark = pytest.mark.whole_program
+
+
+def kill_a_worker(client):
+    client.wait_for_workers(2)
+    os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+
+
+@pytest.mark.parametrize("is_frame", [False, True])
+def test_a_worker_killed_in_the_middle_of_a_tree_changes_nothing(is_frame, client, folder, table, monkeypatch):
+    model = GradientBoostingClassifier(n_estimators=4, max_leaf_nodes=7, subsample=0.8, random_state=0)
+    expected = model.fit(table.drop("grade"), table["grade"]).predict_proba(table)
+    ask, asked = Residents.total, []
+
+    def ask_and_kill(self, *question):
+        asked.append(question)
+        if len(asked) == 40:
+            kill_a_worker(client)
+        return ask(self, *question)
+
+    monkeypatch.setattr(Residents, "total", ask_and_kill)
+    client.wait_for_workers(2)
+    model.fit(dd.from_pandas(table.to_pandas(), npartitions=4) if is_frame else folder, "grade")
+    assert len(asked) > 40
+    assert_array_equal(model.predict_proba(table), expected)
+
+
+def test_a_worker_with_another_version_is_named(client):
+    def pretend(version):
+        import fenlei
+
+        fenlei.__version__, before = version, fenlei.__version__
+        return before
+
+    worker = min(client.nthreads())
+    version = client.run(pretend, "9.9", workers=[worker])[worker]
+    try:
+        with (
+            pytest.raises(ConnectionError, match=f"{worker} has fenlei 9.9 .* this machine fenlei {version}"),
+            connection.connect(client.scheduler.address),
+        ):
+            pass
+    finally:
+        client.run(pretend, version, workers=[worker])
+
+
+def test_an_unreachable_scheduler_and_one_without_workers(monkeypatch):
+    monkeypatch.setattr(connection, "_SECONDS_TO_CONNECT", 0.3)
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"
+        with (
+            pytest.raises(ConnectionError, match=f"no Dask scheduler answers at {address}"),
+            connection.connect(address),
+        ):
+            pass
+    with (
+        distributed.LocalCluster(n_workers=0, dashboard_address="127.0.0.1:0") as empty,
+        distributed.Client(empty, set_as_default=False) as client,
+        pytest.raises(ConnectionError, match="has no workers"),
+    ):
+        connection.check_workers(client)

@@ -119,7 +119,7 @@ RACES = {
         [*TABLES, "fashion:10000", "synthetic:200000"],
         {
             "fenlei": ours("DecisionTreeClassifier"),
-            "fenlei, on codes": ours("DecisionTreeClassifier", coded=True),
+            "fenlei on codes": ours("DecisionTreeClassifier", coded=True),
             "scikit-learn": scikit_learn_cart,
         },
     ),

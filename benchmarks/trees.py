@@ -1,6 +1,7 @@
 """Forests, CART, C4.5 and AdaBoost against scikit-learn, oneDAL and Weka's J48.
 
 fenlei reads each table as it is. The peers that take only numbers get categories as integer codes, coded beforehand.
+One row of a table with categories is a dict for fenlei, and an array of those codes for the peers.
 """
 
 import dataclasses
@@ -24,9 +25,12 @@ def ours(name, coded=False):
 
         if coded and not isinstance(data.X, pd.DataFrame):
             return None
-        return classifier_entry(
-            getattr(fenlei, name)(n_jobs=threads, random_state=0), as_floats(data) if coded else data
-        )
+        data = as_floats(data) if coded else data
+        entry = classifier_entry(getattr(fenlei, name)(n_jobs=threads, random_state=0), data)
+        if isinstance(data.X, pd.DataFrame):
+            row = data.X_test.iloc[0].to_dict()
+            entry.one_row = lambda model: model.predict_proba(row)
+        return entry
 
     return entry
 

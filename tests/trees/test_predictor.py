@@ -12,7 +12,8 @@ from fenlei.table.typed import Table
 from fenlei.trees.layout import LEAF, SPREAD, STOP, Trees
 from fenlei.trees.predictor import add_predictions, decision_paths
 
-LEVELS = [3, 70, 3000, 0, 0, 0]
+LEVELS = [3, 70, 4000, 0, 0, 0]
+STRIDES = [1, 5, 256]  # the levels that occur lie this far apart, so that some share a bit of a small bitset
 
 
 def random_tree(random, features, outputs):
@@ -22,7 +23,9 @@ def random_tree(random, features, outputs):
             nodes.append((LEAF, 0, 0, 0, 0))
             continue
         feature = random.choice(features)
-        routed = np.unique(random.integers(0, min(LEVELS[feature], 12), 4)) if LEVELS[feature] else []
+        routed = []
+        if LEVELS[feature]:
+            routed = np.unique(random.integers(0, min(LEVELS[feature], 12), 4)) * STRIDES[feature]
         children = random.choice([2, 2, 3]) if len(routed) else 2
         nodes.append((feature, size, children, random.integers(STOP, children), len(routed)))
         levels += list(routed)
@@ -56,6 +59,7 @@ def walk(tree, row, node=0, share=1.0):
 
 def random_table(random, rows, missing, layout):
     cells = np.column_stack([random.integers(0, [3, 14, 14], (rows, 3)), random.choice([-1, 0, 0.1, 2], (rows, 3))])
+    cells[:, :3] *= STRIDES
     cells[random.random(cells.shape) < missing] = np.nan
     kinds = np.array([Kind.CATEGORY if count else Kind.NUMBER for count in LEVELS], np.int8)
     categories = {column: Categories(list(map(str, range(LEVELS[column])))) for column in range(3)}

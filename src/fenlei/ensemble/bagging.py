@@ -36,7 +36,7 @@ class BaggingClassifier(ResamplingClassifier):
             raise ValueError(f"max_features is {wanted}, but X has {len(columns)} columns")
 
         def fit(seed: int, inner: FitContext) -> Classifier:
-            drawn = sample.reweighted(draws.weights(seed))
+            drawn = sample.reweighted(draws.weights(np.array([seed]))[0])
             if self.bootstrap:
                 drawn = dataclasses.replace(drawn, repeats=drawn.weights)
             if wanted < len(columns) or self.bootstrap_features:

@@ -1,6 +1,7 @@
 """Random forests (Breiman, 2001) and extremely randomised trees (Geurts, Ernst and Wehenkel, 2006)."""
 
 import dataclasses
+import threading
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -16,13 +17,14 @@ from fenlei.ensemble.sharded_forest import grow_on_workers
 from fenlei.table.typed import Table
 from fenlei.trees.binary import BinaryTreeParameters, Grower, ranks_of
 from fenlei.trees.cart import DecisionTreeClassifier
+from fenlei.trees.collector import Collector
 from fenlei.trees.cost_complexity import WeakestLinks
 from fenlei.trees.layout import Trees
 from fenlei.trees.predictor import predictions
 from fenlei.trees.structure import importances, validate_trees
 
 _BIN_LIMIT = 256
-_MOST_BATCHES_PER_THREAD, _BATCH_ROWS = 5, 50_000
+_BATCH_ROWS = 1 << 17  # over all the trees of a batch
 
 
 class _Forest(ResamplingClassifier, BinaryTreeParameters):
@@ -46,35 +48,39 @@ class _Forest(ResamplingClassifier, BinaryTreeParameters):
         elif self.oob_score:
             raise ValueError("oob_score needs the table in memory")
         else:
-            grown = grow_on_workers(self._grow_part, sample, seeds, context)
-        self.trees_ = Trees.joined(([self.trees_] if keep else []) + grown)
+            grown = Trees.joined(grow_on_workers(self._grow_part, sample, seeds, context))
+        self.trees_ = Trees.joined([self.trees_, grown]) if keep else grown
 
     def _grow_part(self, part: Sample, seeds: list[int]) -> Trees:
-        return Trees.joined(self._grow(part, RowDraws(part, self.bootstrap, self.max_samples), seeds, FitContext()))
+        return self._grow(part, RowDraws(part, self.bootstrap, self.max_samples), seeds, FitContext())
 
-    def _grow(self, sample: Sample, draws: RowDraws, seeds: list[int], context: FitContext) -> list[Trees]:
+    def _grow(self, sample: Sample, draws: RowDraws, seeds: list[int], context: FitContext) -> Trees:
         ranks, entropy = ranks_of(sample, context.threads), self.criterion != "gini"
         rules = self.growth_rules(sample, entropy=entropy, random_splits=self._random_splits, bin_limit=_BIN_LIMIT)
 
-        def grow(batch: np.ndarray, inner: FitContext) -> list[Trees]:
-            grower = Grower(sample, ranks, rules, sample.class_count, len(batch))
-            for seed in batch.tolist():
-                inner.checkpoint()
-                grower.grow(self._tree_weights(sample, draws.weights(seed)), seed, inner)
-            trees = grower.trees()
-            if not self.ccp_alpha:
-                return [trees]
-            return [WeakestLinks(trees.sliced(at, at + 1), entropy).pruned(self.ccp_alpha) for at in range(len(trees))]
+        count = max(len(seeds) * len(sample) // _BATCH_ROWS, 1)
+        batches = np.array_split(seeds, min(-(-count // context.threads) * context.threads, len(seeds)))
+        collector, own = Collector(len(seeds)), threading.local()
 
-        per_thread = min(len(sample) * len(seeds) // (_BATCH_ROWS * context.threads) + 1, _MOST_BATCHES_PER_THREAD)
-        batches = context.map(grow, np.array_split(seeds, min(per_thread * context.threads, len(seeds))))
-        return [part for batch in batches for part in batch]
+        def grow(index: int, inner: FitContext) -> None:
+            if not hasattr(own, "grower"):
+                own.grower = Grower(sample, ranks, rules, sample.class_count, len(batches[0]))
+            own.grower.clear()
+            own.grower.grow_batch(self._tree_weights(sample, draws.weights(batches[index])), batches[index], inner)
+            trees = own.grower.trees()
+            if self.ccp_alpha:
+                links = (WeakestLinks(trees.sliced(at, at + 1), entropy) for at in range(len(trees)))
+                trees = Trees.joined([tree.pruned(self.ccp_alpha) for tree in links])
+            collector.add(index, dataclasses.replace(trees, value=trees.value.astype(np.float32)))
+
+        context.map(grow, range(len(batches)))
+        return collector.trees()
 
     def _tree_weights(self, sample: Sample, weights: np.ndarray) -> np.ndarray:
         if self.class_weight != "balanced_subsample":
             return weights
-        totals = np.bincount(sample.y, weights, sample.class_count)
-        return weights * class_factors("balanced", self.classes_, totals)[sample.y]
+        totals = (np.bincount(sample.y, of_tree, sample.class_count) for of_tree in weights)
+        return weights * np.array([class_factors("balanced", self.classes_, total) for total in totals])[:, sample.y]
 
     def _member_proba(self, index: int, table: Table, threads: int) -> np.ndarray:
         return predictions(self.trees_.sliced(index, index + 1), table, threads)

@@ -30,20 +30,22 @@ class RowDraws:
             raise ValueError(f"max_samples asks for {self.size} rows without replacement, but there are {rows}")
         self._is_uniform = len(self._groups) == 1 and np.ptp(sample.weights) == 0 and self.size <= 16 * len(sample)
 
-    def weights(self, seed: int) -> np.ndarray:
+    def weights(self, seeds: np.ndarray) -> np.ndarray:
+        """float64[seeds, rows]."""
         weights = self._sample.weights
         if not self._replaces and self.size == len(weights):
-            return weights
-        counts = np.zeros(len(weights))
-        if not self._replaces:
-            rows = np.random.default_rng(seed).choice(len(weights), self.size, replace=False)
-            counts[rows] = weights[rows]
-        elif self._is_uniform:
-            count_draws(seed, self.size, counts)
-        else:
-            random = np.random.default_rng(seed)
+            return np.tile(weights, (len(seeds), 1))
+        counts = np.zeros((len(seeds), len(weights)))
+        if self._replaces and self._is_uniform:
+            count_draws(seeds, self.size, counts)
+            return counts
+        for own, random in zip(counts, map(np.random.default_rng, seeds), strict=True):
             for rows in self._groups:
-                counts[rows] = random.multinomial(self.size, weights[rows] / weights[rows].sum())
+                if self._replaces:
+                    own[rows] = random.multinomial(self.size, weights[rows] / weights[rows].sum())
+                else:
+                    chosen = random.choice(rows, self.size, replace=False)
+                    own[chosen] = weights[chosen]
         return counts
 
 
@@ -106,7 +108,7 @@ class ResamplingClassifier(Classifier):
         sums = np.zeros((len(sample), sample.class_count))
         for index, seed in enumerate(self.seeds_.tolist()):
             context.checkpoint()
-            if len(rows := np.flatnonzero(draws.weights(seed) == 0)):
+            if len(rows := np.flatnonzero(draws.weights(np.array([seed]))[0] == 0)):
                 sums[rows] += self._member_proba(index, sample.table.take(rows), context.threads)
         scored = sample.take(np.flatnonzero(judged := sums.any(axis=1)))
         probabilities = sums[judged] / sums[judged].sum(axis=1, keepdims=True)

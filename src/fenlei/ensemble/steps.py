@@ -10,10 +10,11 @@ _LARGEST_RESPONSE = 4.0
 
 
 @kernel
-def count_draws(seed: int, draws: int, counts: np.ndarray) -> None:
-    """Add to `counts` how often each row is drawn, with replacement."""
-    for draw in range(draws):
-        counts[np.uint64(random_below(~seed, draw, len(counts)))] += 1.0
+def count_draws(seeds: np.ndarray, draws: int, counts: np.ndarray) -> None:
+    """Add to `counts`, [seeds, rows], how often each row is drawn, with replacement."""
+    for member, seed in enumerate(seeds):
+        for draw in range(draws):
+            counts[member, np.uint64(random_below(~seed, draw, counts.shape[1]))] += 1.0
 
 
 @kernel

@@ -8,22 +8,26 @@ import scipy.sparse
 
 from fenlei.compute.jit import kernel
 from fenlei.compute.threads import parallel_blocks
+from fenlei.compute.transpose import transpose_into
 from fenlei.table.typed import Table
 
 MISSING_KEY = 0
 _BLOCK_CELLS = 1 << 17
+_CACHED_BYTES = 1 << 19
 _KEY_TYPES = (np.uint8, np.uint16, np.uint32)
 
 
 class Keys(NamedTuple):
     """A cell's key is 0 if it is missing, and otherwise 1 for its feature's least value, 2 for the next, and so on.
 
-    The dense keys, [features, rows], are in the narrowest of three arrays that holds them. The other two are empty.
+    The dense keys are in the narrowest of three arrays that holds them, and the other two are empty. It holds them
+    as [features, rows] and then, unless they fit the cache anyway, again as [rows, features].
     """
 
     narrow: np.ndarray
     medium: np.ndarray
     wide: np.ndarray
+    row_count: int
     is_category: np.ndarray  # bool[dense features]
     entry_bounds: np.ndarray  # the stored cells of the sparse features, by feature and then by row
     entry_rows: np.ndarray
@@ -48,7 +52,7 @@ class Ranks:
             _BLOCK_CELLS // len(table) + 1,
             threads,
         )
-        dense = np.concatenate([keys for keys, _ in blocks])
+        dense = _both_ways([keys for keys, _ in blocks], (table.dense_count, len(table)), threads)
         values = [feature for _, block in blocks for feature in block]
         counts = np.array([len(feature) for feature in values], np.int64)
         if table.sparse is None:
@@ -56,12 +60,20 @@ class Ranks:
         else:
             entries, sparse_counts, sparse_values = _rank_sparse(table.sparse)
             counts, values = np.concatenate([counts, sparse_counts]), [*values, sparse_values]
-        narrow, medium, wide = (dense if dense.dtype == kind else np.empty((0, 0), kind) for kind in _KEY_TYPES)
+        narrow, medium, wide = (dense if dense.dtype == kind else np.empty(0, kind) for kind in _KEY_TYPES)
         bounds = np.concatenate([[0], counts.cumsum()])
-        keys = Keys(
-            narrow, medium, wide, table.schema.level_counts > 0, *entries, bounds, np.concatenate([[], *values])
-        )
+        is_category, all_values = table.schema.level_counts > 0, np.concatenate([[], *values])
+        keys = Keys(narrow, medium, wide, len(table), is_category, *entries, bounds, all_values)
         return cls(keys, len(table), len(counts), int(counts.max(initial=1)))
+
+
+def _both_ways(blocks: list[np.ndarray], shape: tuple[int, int], threads: int) -> np.ndarray:
+    dtype, size = np.result_type(*{block.dtype for block in blocks}), shape[0] * shape[1]
+    keys = np.empty(size * (1 + (size * dtype.itemsize > _CACHED_BYTES)), dtype)
+    by_feature = np.concatenate(blocks, out=keys[:size].reshape(shape))
+    if len(keys) > size:
+        transpose_into(by_feature, keys[size:].reshape(shape[::-1]), threads)
+    return keys
 
 
 @kernel

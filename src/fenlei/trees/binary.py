@@ -12,10 +12,10 @@ from fenlei.base.parameters import Between, Count, NonNegative, OpenShare, Share
 from fenlei.base.sample import Sample
 from fenlei.table.ranks import Ranks
 from fenlei.table.typed import read_only
-from fenlei.trees.binary_growth import DONE, FULL, PARTED, PROGRESS, Draft, Growth, Rules, grow, plant
+from fenlei.trees.binary_growth import DONE, FULL, PARTED, PROGRESS, UNPLANTED, Batch, Draft, Growth, Rules, grow
 from fenlei.trees.binary_splits import new_levels
 from fenlei.trees.layout import LEAF, Trees
-from fenlei.trees.tallies import Targets, most_bins, new_bench
+from fenlei.trees.tallies import most_bins, new_bench
 
 AtLeastTwo = Annotated[int, Between(2)]
 
@@ -95,6 +95,7 @@ class Grower:
             np.empty(rows * note_leaves, np.uint32),
         )
         self._progress = self._growth.progress[0]
+        self._progress["root"] = UNPLANTED
         # Pages that are never written cost nothing, so reserve what the trees can need at most.
         nodes = min(2 * trees * min(rows, 2 ** min(rules.max_depth, 32)), _MOST_RESERVED_VALUES // (outputs + 4)) + 1
         feature, first_child, missing, route_count = np.empty((4, nodes), np.int32)
@@ -110,14 +111,23 @@ class Grower:
 
     def grow(self, weights: np.ndarray, seed: int, context: FitContext, targets: np.ndarray = NO_NUMBERS) -> slice:
         """Add a tree on the rows that have weight. Returns its nodes in the draft."""
-        plant(self._growth, weights := read_only(weights))
-        given = Targets(self._classes, read_only(targets), weights, self._repeats)
-        while (state := grow(self._growth, self.draft, *self._scratch, self._keys, given, self._rules, seed)) != DONE:
+        self.grow_batch(weights[None], np.array([seed], np.int64), context, targets)
+        return slice(*self._bounds[-2:])
+
+    def grow_batch(
+        self, weights: np.ndarray, seeds: np.ndarray, context: FitContext, targets: np.ndarray = NO_NUMBERS
+    ) -> None:
+        """Add a tree for each row of `weights`."""
+        batch = Batch(self._classes, read_only(targets), self._repeats, read_only(weights), seeds, np.empty_like(seeds))
+        while (state := grow(self._growth, self.draft, *self._scratch, self._keys, batch, self._rules)) != DONE:
             context.checkpoint()
             if state == FULL:
                 self._make_room()
-        self._bounds.append(int(self._progress["nodes"]))
-        return slice(*self._bounds[-2:])
+        self._bounds += batch.ends.tolist()
+
+    def clear(self) -> None:
+        """Let the next trees overwrite those so far."""
+        self._bounds, self._progress["nodes"], self._progress["routes"] = [0], 0, 0
 
     def _make_room(self) -> None:
         nodes, routes = int(self._progress["nodes"]), int(self._progress["routes"])
@@ -131,7 +141,8 @@ class Grower:
         """All trees so far. Their arrays are views of the draft, which `Trees.joined` copies to their own size."""
         nodes = self._bounds[-1]
         feature, threshold, first_child, missing, route_count, cover, value = (part[:nodes] for part in self.draft[:-1])
-        owners = np.repeat(np.arange(nodes), route_count)
+        routed = np.flatnonzero(route_count)
+        owners = np.repeat(routed, route_count[routed])
         routes = owners << 32 | self.draft.route_level[: len(owners)]
         is_split = first_child > 0  # under a limit on the leaves, some nodes found a split and got no children
         if self._rules.max_leaves:
@@ -140,7 +151,7 @@ class Grower:
             missing, route_count = missing * is_split, route_count * is_split
         routes.sort()
         links = first_child, is_split * np.int32(2), missing, route_count
-        branches = np.repeat(1 - missing, route_count)
+        branches = 1 - missing[routes >> 32]
         return Trees(
             np.array(self._bounds), feature, threshold, *links, routes.astype(np.int32), branches, cover, value
         )

@@ -40,6 +40,7 @@ from fenlei.trees.tallies import (
 )
 
 DONE, PAUSED, FULL = range(3)
+UNPLANTED = -1
 CELLS_BETWEEN_PAUSES = 20_000_000
 _SPARSE_DRAWS_PER_FEATURE = 4  # most sparse features are all zero in a node, so only so many are replaced
 
@@ -74,7 +75,7 @@ class Draft(NamedTuple):
 PARTED = np.dtype([*((name, np.int64) for name in ("node", "start", "middle", "stop", "depth")), ("gain", np.float64)])
 PROGRESS = np.dtype(
     [
-        *((name, np.int64) for name in ("nodes", "routes", "root", "waiting", "unborn")),
+        *((name, np.int64) for name in ("nodes", "routes", "tree", "root", "waiting", "unborn")),
         ("root_weight", np.float64),
     ]
 )
@@ -92,17 +93,29 @@ class Growth(NamedTuple):
     last_nodes: np.ndarray  # by row: its leaf, counted over the whole draft. May be empty
 
 
+class Batch(NamedTuple):
+    """Trees to grow in one call, each on the rows to which it gives weight. The first fields are as in Targets."""
+
+    classes: np.ndarray
+    numbers: np.ndarray
+    repeats: np.ndarray
+    weights: np.ndarray  # [trees, rows]
+    seeds: np.ndarray
+    ends: np.ndarray  # filled with the count of nodes in the draft after each tree
+
+
 class Split(NamedTuple):
     feature: int
     gain: float
-    threshold: float
+    threshold: float  # of a random split
+    following: int  # the first key on the right
     cut: int  # the last key on the left or, for a category, its place in `chosen_keys`
     levels: int
     missing: int
 
 
-@kernel
-def plant(growth: Growth, weights: np.ndarray) -> None:
+@inline
+def _plant(growth: Growth, weights: np.ndarray) -> None:
     """Start a tree on the rows that have weight."""
     count = 0
     for row in range(len(weights)):
@@ -130,7 +143,7 @@ def _search(
 ) -> Split:
     """Try `max_features` features that vary in the node. Of tied splits, the one in the widest gap wins."""
     rows, features, dense_count = growth.rows[start:stop], growth.features, len(keys.is_category)
-    best, best_score, best_gap = Split(LEAF + 0, 0.0, 0.0, 0, 0, 0), -np.inf, 0.0
+    best, best_score, best_gap = Split(LEAF + 0, 0.0, 0.0, 0, 0, 0, 0), -np.inf, 0.0
     tried = 0.0
     for drawn in range(len(features)):
         if tried >= rules.max_features and best.feature != LEAF:
@@ -176,15 +189,14 @@ def _search(
             if cut < 0:
                 continue
             floor, gap, missing = gain + node.tolerance, 1.0, int(2 * left_weight <= node.weight + node.tolerance)
+            high = 0
             if not is_category:
                 cut, high = keys_around(bench, entries, cut)
                 high = min(high, most)
                 gap, missing = (high - cut) / len(values), attempt if least == MISSING_KEY else missing
-                if not rules.random_splits:
-                    threshold = midpoint(values[cut], values[high])
             if gain - handicap > best_score + node.tolerance or gap > best_gap:
                 best_score, best_gap, won = gain - handicap, gap, True
-                best = Split(feature, gain, threshold if cut else -np.inf, cut, bins * is_category, missing)
+                best = Split(feature, gain, threshold, high, cut, bins * is_category, missing)
                 for at in range(best.levels):
                     growth.chosen_keys[at] = levels.order[at] & 0x7FFFFFFF
         if won and is_category:
@@ -204,7 +216,7 @@ def _write_routes(growth: Growth, draft: Draft, values: np.ndarray, split: Split
         if growth.chosen_keys[at] == MISSING_KEY:
             missing = int(at > split.cut)
     first, stop = (0, split.cut + 1) if missing else (split.cut + 1, split.levels)
-    draft.missing[node], draft.route_count[node], draft.threshold[node] = missing, stop - first, 0.0
+    draft.missing[node], draft.route_count[node] = missing, stop - first
     for at in range(first, stop):
         draft.route_level[progress.routes] = values[growth.chosen_keys[at]]
         progress.routes += 1
@@ -246,11 +258,10 @@ def _take_next(growth: Growth, best_first: bool) -> None:
         _copy(parted[last + 1], parted[last])
 
 
-@kernel
-def grow(
+@inline
+def _grow_tree(
     growth: Growth, draft: Draft, bench: Bench, levels: Levels, keys: Keys, targets: Targets, rules: Rules, seed: int
 ) -> int:
-    """Make nodes until the tree is DONE, the draft is FULL, or it is time to let Python in."""
     progress, cells = growth.progress[0], 0
     while cells < CELLS_BETWEEN_PAUSES:
         if progress.nodes == len(draft.feature) or progress.routes + len(growth.chosen_keys) > len(draft.route_level):
@@ -274,7 +285,7 @@ def grow(
         else:
             (classes, weight), unit = load_classes(bench, targets, rows, value), 1.0
             for label in range(len(value)):
-                value[label] = np.float32(value[label] / weight) if rules.bin_limit else value[label] / weight
+                value[label] /= weight
         draft.feature[index], draft.threshold[index], draft.cover[index] = LEAF, 0.0, weight
         draft.first_child[index] = draft.missing[index] = draft.route_count[index] = 0
         progress.root_weight = progress.root_weight if depth else weight
@@ -304,13 +315,16 @@ def grow(
         split = _search(growth, bench, levels, keys, targets, rules, node, start, stop, node_seed)
         if split.feature == LEAF or (split.gain + node.tolerance) * unit < rules.min_decrease * progress.root_weight:
             continue
-        draft.feature[index], draft.threshold[index], draft.missing[index] = (
-            split.feature,
-            split.threshold,
-            split.missing,
-        )
+        draft.feature[index], draft.missing[index] = split.feature, split.missing
+        values = keys.values[keys.value_bounds[split.feature] :]
         if split.levels:
-            _write_routes(growth, draft, keys.values[keys.value_bounds[split.feature] :], split, index)
+            _write_routes(growth, draft, values, split, index)
+        elif split.cut == MISSING_KEY:
+            draft.threshold[index] = -np.inf
+        elif rules.random_splits:
+            draft.threshold[index] = split.threshold
+        else:
+            draft.threshold[index] = midpoint(values[split.cut], values[split.following])
         gather_all(bench, keys, split.feature, rows)
         middle = start + _part_rows(growth, rows, bench.keys, split)
         _copy(parent, growth.parted[progress.waiting + 1])
@@ -318,3 +332,20 @@ def grow(
         parent.start, parent.middle, parent.stop = start, middle, stop
         progress.waiting += 1
     return PAUSED
+
+
+@kernel
+def grow(growth: Growth, draft: Draft, bench: Bench, levels: Levels, keys: Keys, batch: Batch, rules: Rules) -> int:
+    """Make nodes until the batch is DONE, the draft is FULL, or it is time to let Python in."""
+    progress = growth.progress[0]
+    while progress.tree < len(batch.seeds):
+        targets = Targets(batch.classes, batch.numbers, batch.weights[progress.tree], batch.repeats)
+        if progress.root == UNPLANTED:
+            _plant(growth, targets.weights)
+        state = _grow_tree(growth, draft, bench, levels, keys, targets, rules, batch.seeds[progress.tree])
+        if state != DONE:
+            return state
+        batch.ends[progress.tree], progress.root = progress.nodes, UNPLANTED
+        progress.tree += 1
+    progress.tree = 0
+    return DONE

@@ -15,10 +15,10 @@ import numpy as np
 
 from fenlei.compute.draws import random_below, random_fraction
 from fenlei.compute.jit import inline
+from fenlei.compute.search import find
 from fenlei.compute.vectors import fma, load, splat, store, total, where
 from fenlei.table.ranks import MISSING_KEY, Ranks
 from fenlei.trees.tallies import Bench, most_bins, x_log_x
-from fenlei.trees.walk import find
 
 MOST_LEVELS_FOR_ALL_SUBSETS = 8
 _MOST_CLASS_ORDERS = 32

@@ -31,7 +31,7 @@ class Trees(Record):
     route_level: np.ndarray  # int32[routes]
     route_branch: np.ndarray  # int32[routes]
     cover: np.ndarray  # float64[nodes]: the weight of the training rows that reached the node
-    value: np.ndarray  # float64[nodes, outputs]
+    value: np.ndarray  # float64[nodes, outputs], or float32 in a forest
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -63,7 +63,8 @@ class Trees(Record):
             require_array(array, np.int32, (nodes,), "tree nodes")
         for array in (self.threshold, self.cover):
             require_array(array, np.float64, (nodes,), "tree nodes")
-        require_array(self.value, np.float64, (nodes, None), "tree values")
+        dtype = np.float32 if getattr(self.value, "dtype", None) == np.float32 else np.float64
+        require_array(self.value, dtype, (nodes, None), "tree values")
         is_split, is_category = self.feature != LEAF, self.route_count > 0
         require((self.route_count >= 0).all() and not is_category[~is_split].any(), "category routes")
         for array in (self.route_level, self.route_branch):

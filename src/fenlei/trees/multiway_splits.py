@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fenlei.compute.jit import inline
+from fenlei.compute.search import find
 from fenlei.compute.vectors import splat, store
 from fenlei.table.ranks import MISSING_KEY, Keys
 from fenlei.trees.binary_splits import Node, best_cut, impurity
@@ -24,7 +25,6 @@ from fenlei.trees.tallies import (
     width_for,
     x_log_x,
 )
-from fenlei.trees.walk import find
 
 SLIGHT = 1e-6  # weights and gain ratios this close are equal, as in Weka's J48
 RATING = np.dtype([*((name, np.float64) for name in ("gain", "ratio", "threshold", "correction")), ("cut", np.int64)])

@@ -3,7 +3,9 @@
 import dataclasses
 import functools
 import weakref
+from collections.abc import Callable
 
+import numba
 import numpy as np
 import scipy.sparse
 
@@ -11,13 +13,14 @@ from fenlei.compute.threads import parallel_blocks
 from fenlei.table.typed import Table, read_only
 from fenlei.trees.layout import Trees
 from fenlei.trees.replay import Replay
-from fenlei.trees.walk import STEP, Nodes, add_values, find_sole_outputs, lay_out, scatter, trace
+from fenlei.trees.steps import HAS_BITSET, MISSING_HALTS, Nodes, lay_out
+from fenlei.trees.walk import NARROW_ROW_BYTES, add_values, find_sole_outputs, scatter, trace
 
 _BLOCK_CELLS = 1 << 17
 _FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 64, 4096
+_MOST_STREAMED_ROWS = 1 << 16
 _PAIRS_WORTH_A_THREAD = 10_000
 _ROWS_WORTH_A_REPLAY, _TREES_WORTH_A_REPLAY = 64, 16
-_MOST_BITS_PER_ROUTE = 512  # past this a node's routes are searched, so that memory follows the model's size
 
 
 class _Walker:
@@ -37,12 +40,15 @@ class _Walker:
         self.nodes = Nodes(
             trees.child_count, trees.missing, trees.route_bounds, trees.route_level, trees.route_branch, trees.cover
         )
-        bit_bounds = self._bit_bounds(trees)
-        self.steps, bitsets = np.empty(len(column), STEP), np.zeros(bit_bounds[-1] // 8, np.uint8)
-        lay_out(self.nodes, trees.bounds, column, trees.threshold, trees.first_child, bit_bounds, self.steps, bitsets)
-        sole = np.empty(len(column), np.int32)
+        self.steps, levels = np.empty((len(column), 2), np.int64), self.schema.level_counts
+        bitsets = lay_out(self.nodes, trees.bounds, column, trees.threshold, trees.first_child, levels, self.steps)
+        sole = np.empty(len(column), np.int16)
         find_sole_outputs(trees.value, sole)
-        self.model = self.steps, bitsets, self.nodes, trees.bounds, trees.value, sole, len(trees.route_level) > 0
+        flags = int(np.bitwise_or.reduce(self.steps[:, 1]))
+        may_halt = bool(flags >> MISSING_HALTS & 1)
+        is_regular = not (may_halt or flags >> HAS_BITSET & 1)
+        self.model = self.steps, bitsets, self.nodes, trees.bounds, trees.value, sole, is_regular, may_halt
+        self._adders: dict[np.dtype, Callable[..., None]] = {}
         # A copy, because the walker must not keep alive the trees that are its key.
         self._lay_out_replay = functools.partial(Replay.of, dataclasses.replace(trees), column, self.width)
 
@@ -50,14 +56,20 @@ class _Walker:
     def replay(self) -> Replay | None:
         return self._lay_out_replay()
 
-    def _bit_bounds(self, trees: Trees) -> np.ndarray:
-        """Where each node's bitset starts: whole bytes, after one that is reserved."""
-        binary = np.flatnonzero((trees.route_count > 0) & (trees.child_count == 2) & (trees.missing >= 0))
-        wanted = (self.schema.level_counts[trees.feature[binary]] + 7) & -8
-        bits = np.zeros(len(trees.feature) + 1, np.int64)
-        bits[0] = 8
-        bits[binary + 1] = np.where(wanted / _MOST_BITS_PER_ROUTE <= trees.route_count[binary], wanted, 0)
-        return bits.cumsum()
+    def adder(self, dtype: np.dtype) -> Callable[..., None]:
+        """`add_values` of (cells, out) with its types settled, which takes as long as walking one row."""
+        if (add := self._adders.get(dtype)) is None:
+            arguments = *self.model, read_only(np.empty((2, 2), dtype)), np.empty((2, 2))
+            compiled = add_values.compile(tuple(map(numba.typeof, arguments)))  # type: ignore[attr-defined]
+            add = self._adders[dtype] = functools.partial(compiled, *self.model)
+        return add
+
+    def block_rows(self, tree_count: int, dtype: np.dtype) -> int:
+        """A block stays in the cache while the trees stream past it, unless a tree is the larger of the two."""
+        cached = min(max(_BLOCK_CELLS // max(self.width, 1), _FEWEST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
+        if self.width * dtype.itemsize > NARROW_ROW_BYTES:
+            return cached
+        return max(cached, min(2 * len(self.steps) // max(tree_count, 1), _MOST_STREAMED_ROWS))
 
     def cells(self, table: Table, start: int, stop: int) -> np.ndarray:
         if table.sparse is None:
@@ -79,18 +91,18 @@ def _walker(trees: Trees, table: Table) -> _Walker:
 
 
 def add_predictions(trees: Trees, table: Table, out: np.ndarray, threads: int) -> None:
-    """Add each tree's value to `out`, float64[rows, width]. The trees must not change after their first prediction.
+    """Add each tree's value to `out`, a C-ordered float64[rows, width]. The trees must not change afterwards.
 
     Trees with fewer outputs than that take turns: with one output each, tree t adds to column t mod width.
     """
-    walker, rows = _walker(trees, table), len(table)
+    walker, rows = _walker(trees, table), len(out)
     if rows == 1:
-        add_values(*walker.model, walker.cells(table, 0, 1), out)
+        cells = table.dense if table.sparse is None else walker.cells(table, 0, 1)
+        walker.adder(cells.dtype)(cells, out)
         return
     if rows * len(trees) < _PAIRS_WORTH_A_THREAD:
         threads = 1
-    most_rows = min(max(_BLOCK_CELLS // max(walker.width, 1), _FEWEST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
-    blocks = threads * (rows // (most_rows * threads) + 1)
+    blocks = threads * (rows // (walker.block_rows(len(trees), table.dense.dtype) * threads) + 1)
     replay = walker.replay if rows >= _ROWS_WORTH_A_REPLAY and len(trees) >= _TREES_WORTH_A_REPLAY else None
     add = replay.add_values if replay else functools.partial(add_values, *walker.model)
     parallel_blocks(

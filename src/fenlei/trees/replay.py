@@ -1,8 +1,8 @@
 """Batch prediction for small binary trees: every split is tried on 128 rows at once, as bytes.
 
 Each row carries the number of its leaf so far. Replaying a tree's splits from the root down, the rows of leaf `old` for
-which (plane & mask) > limit move to leaf `new`. A *plane* is an int8 for each row, looked up from a feature's bin. For a
-number it is the bin's rank, with missing lowest or highest. For a category its bits are the answers of seven splits.
+which (plane & mask) > limit move to leaf `new`. A *plane* is an int8 for each row, looked up from a feature's bin. For
+a number it is the bin's rank, with missing lowest or highest. For a category its bits are the answers of seven splits.
 """
 
 import dataclasses

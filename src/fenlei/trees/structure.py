@@ -37,11 +37,11 @@ def depths(trees: Trees) -> np.ndarray:
 
 def gains(trees: Trees, entropy: bool) -> np.ndarray:
     """How much each split lowers the impurity, times its weight: in bits, or else Gini or squared error."""
-    above = parents(trees)
+    above, value = parents(trees), trees.value.astype(float, copy=False)
     if entropy:
-        distance = scipy.special.rel_entr(trees.value, np.maximum(trees.value[above], 1e-300)).sum(axis=1) / np.log(2)
+        distance = scipy.special.rel_entr(value, np.maximum(value[above], 1e-300)).sum(axis=1) / np.log(2)
     else:
-        distance = np.square(trees.value - trees.value[above]).sum(axis=1)
+        distance = np.square(value - value[above]).sum(axis=1)
     return np.bincount(above, trees.cover * distance, len(above)).clip(0)
 
 

@@ -1,25 +1,27 @@
 """Tallying one node's rows by one feature: the step that every exact tree learner repeats.
 
-`load_node` lines up the node's labels and weights. For each feature, `gather` fetches the keys, `bin_keys` maps them
+`load_classes` lines up the node's labels and weights. For each feature, `gather` fetches the keys, `bin_keys` maps them
 to bins that keep their order, and `tally` sums the weights by bin and class. Nothing is ever sorted. Bins may be empty.
 
 Classes are renumbered in each node, since deep nodes hold few. A number target is scaled to t in [0, 1] and counts
 as two classes with the weights w (1 − t) and w t, which makes its squared error a multiple of their Gini impurity.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 
 from fenlei.compute.jit import inline
+from fenlei.compute.masks import count_ones
+from fenlei.compute.search import find
 from fenlei.compute.vectors import largest, load, maximum, minimum, smallest, splat, store, where
 from fenlei.table.ranks import Keys, Ranks
-from fenlei.trees.walk import find
 
 FEW_ROWS = 32  # up to here, comparing all pairs of keys is the quickest way to rank them
 _LANES = 8
+_SCATTERED = 24  # a node with less than this part of the rows reads keys by row, which then share cache lines
+_MOST_COPIED_SUMS = 256
 _NO_KEY = 2**31 - 1
 _WHOLE_X_LOG_X = np.arange(2048) * np.log2(np.arange(2048).clip(1))
 
@@ -60,14 +62,9 @@ def new_bench(ranks: Ranks, class_count: int) -> Bench:
     labels, places, keys, bins, entry_places = np.zeros((5, rows), np.int32)
     weights, shares = np.empty((2, rows))
     by_class = np.empty(width, np.int32), np.empty(width)
-    by_bin = np.empty(most_bins(ranks) * width), np.empty(most_bins(ranks))
+    by_bin = np.empty(most_bins(ranks) * width + 4 * _MOST_COPIED_SUMS), np.empty(most_bins(ranks))
     by_word = np.zeros(words + words // 64 + 1, np.uint64), np.empty(words, np.int32)
     return Bench(labels, weights, shares, places, keys, bins, entry_places, *by_class, *by_bin, *by_word)
-
-
-@intrinsic
-def _count_ones(_: Any, word: Any) -> Any:
-    return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
 @inline
@@ -88,10 +85,16 @@ def load_classes(bench: Bench, targets: Targets, rows: np.ndarray, by_class: np.
     """Sum the weights into `by_class`. Returns how many classes the node holds, and its weight."""
     for label in range(len(by_class)):
         by_class[label] = 0.0
+    first = second = 0.0
     for place in range(len(rows)):
         label, weight = targets.classes[rows[place]], targets.weights[rows[place]]
         bench.labels[place], bench.weights[place] = label, weight
-        by_class[np.uint32(label)] += weight
+        if len(by_class) == 2:  # in registers, where a sum need not wait for the last one's store
+            first, second = first + weight * (1 - label), second + weight * label
+        else:
+            by_class[np.uint32(label)] += weight
+    if len(by_class) == 2:
+        by_class[0], by_class[1] = first, second
     present, total = 0, 0.0
     for label in range(len(by_class)):
         bench.local_classes[label], bench.totals[np.uint64(present)] = present, by_class[label]
@@ -128,9 +131,12 @@ def note_places(bench: Bench, keys: Keys, rows: np.ndarray) -> None:
 
 
 @inline
-def _gather_dense(column: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+def _gather_dense(cells: np.ndarray, keys: Keys, feature: int, rows: np.ndarray, out: np.ndarray) -> None:
+    size = keys.row_count * len(keys.is_category)
+    by_row = len(cells) > size and _SCATTERED * len(rows) < keys.row_count
+    first, stride = (size + feature, len(keys.is_category)) if by_row else (feature * keys.row_count, 1)
     for place in range(len(rows)):
-        out[place] = column[rows[place]]
+        out[place] = cells[np.uint64(first + stride * rows[place])]
 
 
 @inline
@@ -158,11 +164,11 @@ def gather(bench: Bench, keys: Keys, feature: int, rows: np.ndarray) -> int:
     if feature >= len(keys.is_category):
         return _gather_sparse(bench, keys, feature - len(keys.is_category), rows)
     if len(keys.narrow):
-        _gather_dense(keys.narrow[feature], rows, bench.keys)
+        _gather_dense(keys.narrow, keys, feature, rows, bench.keys)
     elif len(keys.medium):
-        _gather_dense(keys.medium[feature], rows, bench.keys)
+        _gather_dense(keys.medium, keys, feature, rows, bench.keys)
     else:
-        _gather_dense(keys.wide[feature], rows, bench.keys)
+        _gather_dense(keys.wide, keys, feature, rows, bench.keys)
     return len(rows)
 
 
@@ -217,12 +223,12 @@ def _rank_by_marks(bench: Bench, entries: int, least: int, most: int) -> int:
         while filled:
             word = np.uint64(group << 6) + trailing_zeros(filled)
             bench.marks_before[word] = count
-            count += int(np.int64(_count_ones(marks[word])))
+            count += int(np.int64(count_ones(marks[word])))
             filled &= filled - one
     for entry in range(entries):
         key = np.uint32(bench.keys[entry])
         below = marks[np.uint64(key >> 6)] & ((one << np.uint64(key & 63)) - one)
-        bench.bins[entry] = bench.marks_before[np.uint64(key >> 6)] + np.int64(_count_ones(below))
+        bench.bins[entry] = bench.marks_before[np.uint64(key >> 6)] + np.int64(count_ones(below))
     for entry in range(entries):
         marks[np.uint32(bench.keys[entry] >> 6)] = 0
     return count
@@ -265,11 +271,17 @@ def _add(bench: Bench, soft: bool, first: int, place: int, sign: float) -> None:
 @inline
 def tally(bench: Bench, soft: bool, is_sparse: bool, entries: int, bins: int, width: int) -> None:
     """Fill `bench.sums`. `soft` is for a number target. A sparse feature's zeros are what its stored cells leave."""
-    for at in range(0, bins * width, 4):
+    # With few bins, rows take turns among four copies of the sums, so that none waits for the last one's store.
+    size = (bins * width + 3) & -4
+    copy = size if not is_sparse and size <= _MOST_COPIED_SUMS and 4 * size < entries else 0
+    for at in range(0, size + 3 * copy, 4):
         store(bench.sums, at, splat(0.0, 4))
     if not is_sparse:
         for place in range(entries):
-            _add(bench, soft, bench.bins[place] * width, place, 1.0)
+            _add(bench, soft, bench.bins[place] * width + (place & 3) * copy, place, 1.0)
+        for at in range(0, copy, 4):
+            others = load(bench.sums, at + copy, 4) + load(bench.sums, at + 2 * copy, 4)
+            store(bench.sums, at, load(bench.sums, at, 4) + load(bench.sums, at + 3 * copy, 4) + others)
         return
     has_zeros, zeros = bench.entry_places[entries - 1] < 0, bench.bins[entries - 1] * width
     for label in range(width if has_zeros else 0):

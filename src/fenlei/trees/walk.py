@@ -1,10 +1,8 @@
 """The kernels that send rows down trees.
 
-A *step* is a node as the walk needs it, in 16 bytes. A row goes to `child`, plus one if its cell exceeds the
-threshold or its bit is set. A leaf is its own child, with a threshold that nothing exceeds. A category node's threshold
-is 2⁵² plus the place of its bitset, so the low bits of threshold + cell are the place of the cell's bit.
-
-Many (row, tree) pairs take a step in turn, with no branch on the data, so that their loads overlap.
+Up to 128 (row, tree) pairs are under way, each in a *slot*. A pass fetches every slot's step, then every slot's cell,
+then decides eight slots at a time. Short loops with no branch on the data let the loads overlap. A pair that reaches
+its leaf hands its slot to the next.
 """
 
 from typing import Any, NamedTuple
@@ -12,96 +10,51 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fenlei.compute.jit import inline, kernel
-from fenlei.trees.layout import LEAF, SPREAD, STOP
+from fenlei.compute.masks import chosen_first, count_ones
+from fenlei.compute.vectors import bits, convert, load, prefetch, reinterpret, shuffle, splat, store, where
+from fenlei.trees.layout import SPREAD, STOP
+from fenlei.trees.steps import (
+    CHILD,
+    COLUMN,
+    FIRST_IS_LEAF,
+    HAS_BITSET,
+    INFINITE_WORD,
+    IS_CATEGORY,
+    IS_UNSURE,
+    MISSING_GOES_SECOND,
+    MISSING_HALTS,
+    Nodes,
+    branch_at,
+)
 
-STEP = np.dtype([("threshold", np.float64), ("child", np.uint32), ("test", np.uint32)])
-
-# `test` is the cell's column, above four flags.
-_MISSING_GOES_SECOND, _HAS_BITSET, _HAS_ROUTES, _MISSING_HALTS = 1, 2, 4, 8
-_BITSET_ORIGIN = 2.0**52
-_PAIRS = 512  # walked together
-_STEPS_BETWEEN_SWEEPS = 4
-
-
-class Nodes(NamedTuple):
-    """The fields of Trees that the steps leave out."""
-
-    child_count: np.ndarray
-    missing: np.ndarray
-    route_bounds: np.ndarray
-    route_level: np.ndarray
-    route_branch: np.ndarray
-    cover: np.ndarray
-
-
-@inline
-def find(ascending: np.ndarray, start: int, stop: int, wanted: Any) -> int:
-    """The last place in start … stop − 1 that holds at most `wanted`, or `start`. The range must not be empty."""
-    length = stop - start
-    while length > 1:
-        half = length >> 1
-        start += half * (ascending[np.uint64(start + half)] <= wanted)
-        length -= half
-    return start
+NARROW_ROW_BYTES = 256  # such rows are fetched ahead, whole
+_ROWS_AHEAD = 32
+_SLOTS = 128
+_ROOM = _SLOTS + 8
+_GROUP_PAIRS = 2048  # trees are walked together until they make this many pairs
+_NODES_PER_PAIR_WORTH_A_PREFETCH = 16
+_LEVEL_IN_LOW_BITS = 2.0**52  # adding this to a whole number puts it there
+_LANE_NUMBERS = np.arange(8, dtype=np.int32)
 
 
-@kernel
-def lay_out(
-    nodes: Nodes,
-    bounds: np.ndarray,
-    column: np.ndarray,
-    threshold: np.ndarray,
-    first_child: np.ndarray,
-    bit_bounds: np.ndarray,
-    steps: np.ndarray,
-    bitsets: np.ndarray,
-) -> None:
-    """Fill `steps` and the zeroed `bitsets`. Bits 0 and 1 stand for themselves."""
-    bitsets[0] = 2
-    for tree in range(len(bounds) - 1):
-        for node in range(bounds[tree], bounds[tree + 1]):
-            step, missing = steps[node], nodes.missing[node]
-            if column[node] == LEAF:
-                step.threshold, step.child, step.test = np.inf, node, 0
-                continue
-            step.threshold, step.child = threshold[node], bounds[tree] + first_child[node]
-            flags = _MISSING_HALTS if missing < 0 else missing & _MISSING_GOES_SECOND
-            first, stop = bit_bounds[node], bit_bounds[node + 1]
-            if first < stop:
-                step.threshold, flags = _BITSET_ORIGIN + first, flags | _HAS_BITSET
-                for byte in range(first >> 3, stop >> 3):
-                    bitsets[byte] = 255 * missing
-                for route in range(nodes.route_bounds[node], nodes.route_bounds[node + 1]):
-                    bit = first + nodes.route_level[route]
-                    bitsets[bit >> 3] ^= (nodes.route_branch[route] != missing) << (bit & 7)
-            elif nodes.route_bounds[node] < nodes.route_bounds[node + 1]:
-                flags |= _HAS_ROUTES
-            step.test = column[node] << 4 | flags
+class Slots(NamedTuple):
+    nodes: np.ndarray  # int32
+    origins: np.ndarray  # where the pair's row starts among the cells
+    pairs: np.ndarray
+    irregular: np.ndarray  # a list of the slots whose step needs more than its word
+    steps: np.ndarray  # int64, two to a slot
+    cells: np.ndarray  # float64
 
 
 @kernel
 def find_sole_outputs(value: np.ndarray, sole: np.ndarray) -> None:
-    """For each node, the output that is 1 while all others are 0, or −1."""
+    """For each node, the output that is 1 while all others are 0, or −1. As int16."""
     for node in range(len(value)):
         filled = place = 0
         for output in range(value.shape[1]):
             filled += value[node, output] != 0
             place += output * (value[node, output] != 0)
-        sole[node] = place if filled == 1 and value[node, place] == 1 else -1
-
-
-@inline
-def _branch(nodes: Nodes, node: int, threshold: float, cell: float) -> int | np.int64:
-    """The branch that a cell takes at a split, or SPREAD or STOP."""
-    missing, first, stop = np.int64(nodes.missing[node]), nodes.route_bounds[node], nodes.route_bounds[node + 1]
-    if np.isnan(cell):
-        return missing
-    if first == stop:
-        return np.int64(cell > threshold)
-    route = find(nodes.route_level, first, stop, np.int32(cell))
-    if nodes.route_level[route] == cell:
-        return np.int64(nodes.route_branch[route])
-    return STOP if missing == SPREAD else missing
+        sole[node] = place if filled == 1 and value[node, place] == 1 and place < 2**15 else -1
 
 
 @kernel
@@ -113,9 +66,9 @@ def trace(
     done, count = 0, 1
     while done < count:
         node = visited[done]
-        step = steps[node]
-        first = np.int64(step.child)
-        branch = STOP if first == node else _branch(nodes, node, step.threshold, np.float64(cells[step.test >> 4]))
+        word, link = steps[node, 0], steps[node, 1]
+        first = link & CHILD
+        branch = STOP if first == node else branch_at(nodes, node, word, np.float64(cells[link >> COLUMN]))
         if branch == STOP:
             shares[done] = -shares[done]
         elif branch == SPREAD:
@@ -133,63 +86,87 @@ def trace(
 
 
 @inline
-def _step_on_numbers(steps: np.ndarray, cells: np.ndarray, origins: np.ndarray, at: np.ndarray, count: int) -> None:
-    for pair in range(count):
-        step = steps[at[pair]]
-        at[pair] = step.child + np.uint32(cells[origins[pair] + (step.test >> np.uint32(4))] > step.threshold)
+def _settle_irregular(slots: Slots, count: int, bitsets: np.ndarray, nodes: Nodes) -> None:
+    """Replace each step that has a bitset, or that halts at a missing cell, by a plain one with the same outcome."""
+    listed = np.uint64(0)
+    for slot in range(count):
+        slots.irregular[listed] = slot
+        listed += np.uint64(slots.steps[np.uint64(2 * slot + 1)] & (1 << HAS_BITSET | 1 << MISSING_HALTS) != 0)
+    for at in range(listed):
+        slot = np.uint32(slots.irregular[at])
+        at_word, at_link = np.uint64(2 * slot), np.uint64(2 * slot + 1)
+        word, link, cell = slots.steps[at_word], slots.steps[at_link], slots.cells[slot]
+        is_missing = np.int64(np.isnan(cell))
+        level = np.float64(cell + _LEVEL_IN_LOW_BITS).view(np.int64) & word & 0xFFFFFFFF
+        bit = (word >> 32 << 3) + level & -(link >> HAS_BITSET & 1 & ~is_missing)
+        is_set = np.int64(bitsets[np.uint64(bit >> 3)]) >> (bit & 7) & 1
+        if link & (is_set << IS_UNSURE | is_missing << MISSING_HALTS):
+            node = np.int64(slots.nodes[slot])
+            branch = branch_at(nodes, node, word, cell)
+            slots.steps[at_word] = INFINITE_WORD
+            slots.steps[at_link] = node | 1 << FIRST_IS_LEAF if branch < 0 else (link & CHILD) + branch
+        elif link & 1 << HAS_BITSET:
+            slots.steps[at_word] = -is_set
 
 
 @inline
-def _step_on_anything(
-    steps: np.ndarray,
-    bitsets: np.ndarray,
-    nodes: Nodes,
-    cells: np.ndarray,
-    origins: np.ndarray,
-    at: np.ndarray,
-    halted: np.ndarray,
-    count: int,
-) -> None:
-    for pair in range(count):
-        step = steps[at[pair]]
-        test = np.int64(step.test)
-        cell = np.float64(cells[origins[pair] + np.uint32(test >> 4)])
-        is_missing = np.int64(np.isnan(cell))
-        if test & (_HAS_ROUTES | is_missing * _MISSING_HALTS):
-            branch = _branch(nodes, np.int64(at[pair]), step.threshold, cell)
-            halted[pair] = branch < 0
-            at[pair] = at[pair] if branch < 0 else step.child + branch
-        else:
-            looks_up = test >> 1 & 1 & ~is_missing
-            bit = np.float64(step.threshold + cell).view(np.int64) & (-looks_up & 0xFFFFFFFFFF) | test & is_missing
-            at[pair] = step.child + ((cell > step.threshold) | bitsets[np.uint64(bit >> 3)] >> (bit & 7) & 1)
+def _decide(slots: Slots, first: int) -> tuple[Any, int]:
+    """The next node of eight slots, and a bit for each that is a leaf."""
+    low, high, cell = load(slots.steps, 2 * first, 8), load(slots.steps, 2 * first + 8, 8), load(slots.cells, first, 8)
+    word, link = shuffle(low, high, (0, 2, 4, 6, 8, 10, 12, 14)), shuffle(low, high, (1, 3, 5, 7, 9, 11, 13, 15))
+    if_missing = link >> MISSING_GOES_SECOND
+    if_category = word >> (reinterpret(cell + _LEVEL_IN_LOW_BITS, np.int64) & 63) ^ if_missing
+    if_number = where(cell > reinterpret(word, np.float64), splat(1, 8), 0)
+    second = where(cell != cell, if_missing, where(link & 1 << IS_CATEGORY != 0, if_category, if_number)) & 1
+    return convert((link & CHILD) + second, np.int32), bits(link >> second & 1 << FIRST_IS_LEAF != 0)
 
 
 @kernel
 def _walk(
-    steps: np.ndarray, bitsets: np.ndarray, nodes: Nodes, cells: np.ndarray, plain: bool, work: np.ndarray, count: int
+    steps: np.ndarray,
+    bitsets: np.ndarray,
+    nodes: Nodes,
+    is_regular: bool,
+    roots: np.ndarray,
+    table: np.ndarray,
+    slots: Slots,
+    ends: np.ndarray,
 ) -> None:
-    """Move each pair from its root, in work[0], to its last node, in work[4]. work[1] is where its row starts."""
-    at, origins, pairs, halted, ends = work[0], work[1], work[2], work[3], work[4]
-    for pair in range(count):
-        pairs[pair], halted[pair] = pair, 0
-    stride = 1  # stumps are done after one step, and a tree with no split reads no cell
-    while count:
-        for _ in range(stride if len(cells) else 0):
-            if plain:
-                _step_on_numbers(steps, cells, origins, at, count)
-            else:
-                _step_on_anything(steps, bitsets, nodes, cells, origins, at, halted, count)
-        for pair in range(count):
-            ends[pairs[pair]] = at[pair]
-            halted[pair] |= steps[at[pair]].child == at[pair]
-        kept = np.uint64(0)
-        for pair in range(count):
-            at[kept], origins[kept], pairs[kept] = at[pair], origins[pair], pairs[pair]
-            kept += np.uint64(halted[pair] == 0)
-        count, stride = int(np.int64(kept)), _STEPS_BETWEEN_SWEEPS
-        for pair in range(count):
-            halted[pair] = 0
+    """ends[0, tree · rows + row] = the node at which the pair ends. The rest of `ends` is scratch."""
+    (rows, width), cells, lanes = table.shape, table.flat, load(_LANE_NUMBERS, 0, 8)
+    ended_pairs, ended_nodes, per_line = ends[1], ends[2], 64 // table.itemsize
+    tree = row = count = ended = 0
+    while ended < len(roots) * rows:
+        while count <= _SLOTS - 8 and tree < len(roots):
+            store(slots.nodes, count, splat(np.int32(roots[tree]), 8))
+            store(slots.origins, count, where(lanes < rows - row, (lanes + row) * width, 0))
+            store(slots.pairs, count, lanes + (tree * rows + row))
+            count += min(8, rows - row)
+            for cell in range(0, 8 * width if row and width * table.itemsize <= NARROW_ROW_BYTES else 0, per_line):
+                prefetch(table, (row + _ROWS_AHEAD) * width + cell)
+            tree, row = (tree, row + 8) if row + 8 < rows else (tree + 1, 0)
+        whole = (count + 7) & -8  # the slots after `count` hold nodes and origins that are stale but valid
+        for slot in range(whole):
+            store(slots.steps, 2 * slot, load(steps, 2 * np.int64(slots.nodes[slot]), 2))
+        for slot in range(whole if width else 0):
+            slots.cells[slot] = cells[np.uint64(slots.origins[slot] + (slots.steps[np.uint64(2 * slot + 1)] >> COLUMN))]
+        if not is_regular:
+            _settle_irregular(slots, count, bitsets, nodes)
+        kept = 0
+        for first in range(0, count, 8):
+            following, at_leaf = _decide(slots, first)
+            used = (1 << min(count - first, 8)) - 1
+            following = where(lanes < count - first, following, 0)
+            going, at_leaf, pairs = used & ~at_leaf, used & at_leaf, load(slots.pairs, first, 8)
+            store(ended_pairs, ended, chosen_first(pairs, at_leaf))
+            store(ended_nodes, ended, chosen_first(following, at_leaf))
+            store(slots.origins, kept, chosen_first(load(slots.origins, first, 8), going))
+            store(slots.pairs, kept, chosen_first(pairs, going))
+            store(slots.nodes, kept, chosen_first(following, going))
+            kept, ended = kept + count_ones(going), ended + count_ones(at_leaf)
+        count = kept
+    for at in range(ended):
+        ends[0, np.uint32(ended_pairs[at])] = ended_nodes[at]
 
 
 @kernel(allocates=True)
@@ -200,46 +177,43 @@ def add_values(
     bounds: np.ndarray,
     value: np.ndarray,
     sole: np.ndarray,
-    has_categories: bool,
+    is_regular: bool,
+    may_halt: bool,
     table: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """out[row] += each tree's value for table[row], in the order of the trees."""
-    (rows, width), outputs, cells = table.shape, value.shape[1], table.reshape(-1)
-    has_missing = False
-    for at in range(len(cells)):
-        has_missing |= np.isnan(cells[at])
-    plain = not (has_categories or has_missing)
-    work = np.empty((5, _PAIRS), np.uint32)
+    rows, outputs, column = len(table), value.shape[1], 0
+    together = min(max(1, _GROUP_PAIRS // max(rows, 1)), max(len(bounds) - 1, 1))
+    lists, ends = np.zeros((4, _ROOM), np.int32), np.empty((3, together * rows + 8), np.int32)
+    slots = Slots(lists[0], lists[1], lists[2], lists[3], np.empty(2 * _ROOM, np.int64), np.empty(_ROOM))
     visited, shares = np.empty(0, np.int64), np.empty(0)
-    together, column = max(1, _PAIRS // max(rows, 1)), 0
     for first_tree in range(0, len(bounds) - 1, together):
-        trees, first_column = min(together, len(bounds) - 1 - first_tree), column
-        for first_row in range(0, rows, _PAIRS):
-            run, column = min(_PAIRS, rows - first_row), first_column
-            for tree in range(trees):
-                for offset in range(run):
-                    pair = np.uint64(tree * run + offset)
-                    work[0, pair], work[1, pair] = bounds[first_tree + tree], (first_row + offset) * width
-            _walk(steps, bitsets, nodes, cells, plain, work, trees * run)
-            for tree in range(trees):
-                for offset in range(run):
-                    node, row = work[4, np.uint64(tree * run + offset)], np.uint64(first_row + offset)
-                    if not plain and steps[node].child != node:
-                        size = bounds[first_tree + tree + 1] - bounds[first_tree + tree]
-                        if len(visited) < size:
-                            visited, shares = np.empty(size, np.int64), np.empty(size)
-                        for at in range(trace(steps, nodes, table[row], np.int64(node), visited, shares)):
-                            for output in range(outputs if shares[at] < 0 else 0):
-                                out[row, column + output] -= shares[at] * value[visited[at], output]
-                    elif outputs == 1:
-                        out[row, np.uint64(column)] += value[node, 0]
-                    elif outputs > 4 and sole[node] >= 0:
-                        out[row, np.uint64(column + sole[node])] += 1.0
-                    else:
-                        for output in range(outputs):
-                            out[row, np.uint64(column + output)] += value[node, output]
-                column = column + outputs if column + 2 * outputs <= out.shape[1] else 0
+        roots = bounds[first_tree : min(first_tree + together, len(bounds) - 1)]
+        first, stop = roots[0], bounds[first_tree + len(roots)]
+        if rows > 8 and stop - first < _NODES_PER_PAIR_WORTH_A_PREFETCH * rows * len(roots):
+            for node in range(first, stop, 4):  # memory streams much faster than it jumps
+                prefetch(steps, 2 * node)
+            for node in range(first, stop if outputs > 1 else first, 32):
+                prefetch(sole, node)
+        _walk(steps, bitsets, nodes, is_regular, roots, table, slots, ends)
+        for tree in range(len(roots)):
+            for row in range(rows):
+                node = np.uint32(ends[0, np.uint64(tree * rows + row)])
+                if may_halt and nodes.child_count[node]:
+                    if len(visited) < stop - first:
+                        visited, shares = np.empty(stop - first, np.int64), np.empty(stop - first)
+                    for at in range(trace(steps, nodes, table[row], np.int64(node), visited, shares)):
+                        for output in range(outputs if shares[at] < 0 else 0):
+                            out[row, column + output] -= shares[at] * value[visited[at], output]
+                elif outputs == 1:
+                    out[row, np.uint64(column)] += value[node, 0]
+                elif sole[node] >= 0:
+                    out[row, np.uint64(column + sole[node])] += 1.0
+                else:
+                    for output in range(outputs):
+                        out[row, np.uint64(column + output)] += value[node, output]
+            column = column + outputs if column + 2 * outputs <= out.shape[1] else 0
 
 
 @kernel

@@ -60,7 +60,7 @@ class _Walker:
         """`add_values` of (cells, out) with its types settled, which takes as long as walking one row."""
         if (add := self._adders.get(dtype)) is None:
             arguments = *self.model, read_only(np.empty((2, 2), dtype)), np.empty((2, 2))
-            compiled = add_values.compile(tuple(map(numba.typeof, arguments)))  # type: ignore[attr-defined]
+            compiled = add_values.compile(tuple(map(numba.typeof, arguments)))
             add = self._adders[dtype] = functools.partial(compiled, *self.model)
         return add
 

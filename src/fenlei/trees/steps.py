@@ -74,7 +74,7 @@ def lay_out(
                 continue
             child, missing = bounds[tree] + first_child[node], nodes.missing[node]
             first, stop = nodes.route_bounds[node], nodes.route_bounds[node + 1]
-            word = np.float64(threshold[node]).view(np.int64)
+            word = int(np.float64(threshold[node]).view(np.int64))
             link = child | np.int64(column[node]) << COLUMN | (first < stop) << IS_CATEGORY
             link |= (missing == 1) << MISSING_GOES_SECOND | (not 0 <= missing <= 1) << MISSING_HALTS
             for side in range(min(nodes.child_count[node], 2)):

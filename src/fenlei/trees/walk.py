@@ -93,15 +93,15 @@ def _settle_irregular(slots: Slots, count: int, bitsets: np.ndarray, nodes: Node
         slots.irregular[listed] = slot
         listed += np.uint64(slots.steps[np.uint64(2 * slot + 1)] & (1 << HAS_BITSET | 1 << MISSING_HALTS) != 0)
     for at in range(listed):
-        slot = np.uint32(slots.irregular[at])
-        at_word, at_link = np.uint64(2 * slot), np.uint64(2 * slot + 1)
-        word, link, cell = slots.steps[at_word], slots.steps[at_link], slots.cells[slot]
+        own = np.uint32(slots.irregular[at])
+        at_word, at_link = np.uint64(2 * own), np.uint64(2 * own + 1)
+        word, link, cell = slots.steps[at_word], slots.steps[at_link], slots.cells[own]
         is_missing = np.int64(np.isnan(cell))
         level = np.float64(cell + _LEVEL_IN_LOW_BITS).view(np.int64) & word & 0xFFFFFFFF
         bit = (word >> 32 << 3) + level & -(link >> HAS_BITSET & 1 & ~is_missing)
         is_set = np.int64(bitsets[np.uint64(bit >> 3)]) >> (bit & 7) & 1
         if link & (is_set << IS_UNSURE | is_missing << MISSING_HALTS):
-            node = np.int64(slots.nodes[slot])
+            node = slots.nodes[own] + 0
             branch = branch_at(nodes, node, word, cell)
             slots.steps[at_word] = INFINITE_WORD
             slots.steps[at_link] = node | 1 << FIRST_IS_LEAF if branch < 0 else (link & CHILD) + branch
@@ -192,10 +192,10 @@ def add_values(
         roots = bounds[first_tree : min(first_tree + together, len(bounds) - 1)]
         first, stop = roots[0], bounds[first_tree + len(roots)]
         if rows > 8 and stop - first < _NODES_PER_PAIR_WORTH_A_PREFETCH * rows * len(roots):
-            for node in range(first, stop, 4):  # memory streams much faster than it jumps
-                prefetch(steps, 2 * node)
-            for node in range(first, stop if outputs > 1 else first, 32):
-                prefetch(sole, node)
+            for line in range(first, stop, 4):  # memory streams much faster than it jumps
+                prefetch(steps, 2 * line)
+            for line in range(first, stop if outputs > 1 else first, 32):
+                prefetch(sole, line)
         _walk(steps, bitsets, nodes, is_regular, roots, table, slots, ends)
         for tree in range(len(roots)):
             for row in range(rows):

@@ -1,6 +1,7 @@
 """Every classic classifier, compiled, for tables as they are."""
 
 # Lazy, so that a program pays only for the learners it uses and `fenlei --help` for none.
+lazy import fenlei.plot as plot  # noqa: F401
 lazy from fenlei.bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB, NaiveBayesClassifier
 lazy from fenlei.ensemble.adaboost import AdaBoostClassifier
 lazy from fenlei.ensemble.bagging import BaggingClassifier

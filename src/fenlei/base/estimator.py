@@ -15,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
 from fenlei.base.context import FitContext
+from fenlei.base.display import Displayed
 from fenlei.base.parameters import Natural, check_parameters, fitted
 from fenlei.base.sample import Sample
 from fenlei.base.sharded import lean_sample, sharded_table
@@ -48,7 +49,7 @@ class _Fields:
         super().__init_subclass__(**options)
 
 
-class Estimator(_Fields, BaseEstimator):
+class Estimator(_Fields, Displayed, BaseEstimator):
     """A learner declares its parameters and `fitted()` attributes, and writes `_fit` and `_validate_fitted`."""
 
     categorical_features: Any = "from_dtype"

@@ -4,18 +4,20 @@ from typing import Annotated
 
 import typer
 
-from fenlei.cli.options import TARGET_HELP, AsJson, Data, Encoding, Formats, Header, Model, Sheet
+from fenlei.cli.options import TARGET_HELP, AsJson, Data, Encoding, Formats, Header, Model, Report, Sheet
 lazy from fenlei.cli import display
-lazy from fenlei.cli.files import DataFile, without
+lazy from fenlei.cli.files import DataFile, check_output, without
 lazy from fenlei.selection import evaluation
 lazy from fenlei.storage.model_file import load
 lazy from fenlei.table.files.expectations import find_column
 
 
 def evaluate(
+    context: typer.Context,
     model_path: Model,
     data: Data,
     target: Annotated[str | None, typer.Option(metavar="COLUMN", help=f"{TARGET_HELP} By default, training's.")] = None,
+    report: Report = None,
     as_json: AsJson = False,
     formats: Formats = None,
     sheet: Sheet = None,
@@ -23,6 +25,8 @@ def evaluate(
     header: Header = None,
 ) -> None:
     """Score a model on rows whose labels are known."""
+    if report:
+        check_output(report, model_path, data)
     source = DataFile(data, formats or [], sheet, encoding, header)
     model = load(model_path)
     if not (target := target or getattr(model, "target_", None)):
@@ -37,8 +41,10 @@ def evaluate(
     target = find_column(frame.columns, target)
     result = evaluation.evaluate(model, without(frame, target), frame[target])
     result.findings[:0] = notes
+    if report:
+        result.report(report, command=context.obj)
     if as_json:
-        shares = {"precision": result.precision, "recall": result.recall}
-        display.print_json(vars(result) | shares)
+        names = "rows", "classes", "metrics", "confusion", "findings", "precision", "recall"
+        display.print_json({name: getattr(result, name) for name in names})
     else:
         display.print_evaluation(result)

@@ -67,7 +67,7 @@ def check_output(out: Path, *inputs: str | Path) -> None:
         for path in inputs:
             given = os.fstat(sys.stdin.fileno()) if str(path) == "-" else Path(path).stat()
             if os.path.samestat(given, out.stat()):
-                raise ValueError(f"{out} is an input, and will not be written over; choose another --out")
+                raise ValueError(f"{out} is an input, and will not be written over; choose another name")
     folder = out.resolve().parent
     if out.is_dir() or not folder.is_dir() or not (out.exists() or os.access(folder, os.W_OK)):
         code = errno.EISDIR if out.is_dir() else errno.EACCES if folder.is_dir() else errno.ENOENT

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import shlex
 import sys
 from typing import Annotated
 
@@ -40,7 +41,8 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        sys.exit(app(arguments or ["--help"], "fenlei", standalone_mode=False) or 0)
+        line = shlex.join(["fenlei", *arguments])  # a report shows it
+        sys.exit(app(arguments or ["--help"], "fenlei", standalone_mode=False, obj=line) or 0)
     except typer.TyperException as error:
         problem = error.format_message()
     except OSError as error:

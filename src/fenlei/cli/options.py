@@ -14,6 +14,10 @@ Data = Annotated[
 ]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.", readable=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Report = Annotated[
+    Path | None,
+    typer.Option(metavar="PAGE.html", help="Also write a report: one page that opens offline.", readable=False),
+]
 Formats = Annotated[
     list[str] | None,
     typer.Option(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from fenlei.base.display import Displayed
 from fenlei.base.estimator import Classifier, Estimator
 from fenlei.base.parameters import Count, Natural, check_parameters
 from fenlei.reasons.mixing import mixed, outputs, require_predictor, some_rows
@@ -16,7 +17,7 @@ from fenlei.table.typed import Table
 
 
 @dataclasses.dataclass(eq=False)
-class Dependence:
+class Dependence(Displayed):
     column: str
     kind: str  # number, boolean, date or category
     values: list[Any]  # rising, or a category's commonest first; then None, if the column has missing cells

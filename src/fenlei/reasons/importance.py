@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from fenlei.base.display import Displayed
 from fenlei.base.estimator import Classifier, Estimator
 from fenlei.base.parameters import Count, Natural, check_parameters
 from fenlei.base.sample import Sample
@@ -17,7 +18,7 @@ _NONE = np.empty(0, np.int64)
 
 
 @dataclasses.dataclass(eq=False)
-class Importances:
+class Importances(Displayed):
     """The arrays follow `columns`, which has the most important first."""
 
     metric: str  # log_loss; error_rate for a classifier without probabilities; squared_error for a regressor
@@ -41,14 +42,14 @@ class Shuffling:
         random = np.random.default_rng(self.random_state)
         sample = sample.take(some_rows(len(sample), self.rows, random))
         table, shares = sample.table, sample.weights / sample.weights.sum()
-        metric, before = _losses(model, table, sample.y, threads)
+        metric, before = row_losses(model, table, sample.y, threads)
         rises = []  # only where a cell changed, as (row, column, rise of the row's loss)
         for _ in range(self.repeats):
             shuffled = table.take(random.permutation(len(table)))
             all_rows, all_columns = differences(table, shuffled)
             for start in range(0, len(all_rows), block := block_rows(table)):
                 rows, columns = all_rows[start : start + block], all_columns[start : start + block]
-                after = _losses(model, _swapped(table, shuffled, rows, columns), sample.y[rows], threads)[1]
+                after = row_losses(model, _swapped(table, shuffled, rows, columns), sample.y[rows], threads)[1]
                 rises.append((rows, columns, (after - before[rows]) / self.repeats))
         rows, columns, rise = map(np.concatenate, zip(*rises, (_NONE, _NONE, _NONE), strict=True))
         shape = table.schema.width, len(table)
@@ -65,7 +66,7 @@ def _swapped(table: Table, shuffled: Table, rows: np.ndarray, columns: np.ndarra
     return mixed(table.take(rows), shuffled.take(rows), lambda at, column: column == columns[at])
 
 
-def _losses(model: Estimator, table: Table, y: np.ndarray, threads: int) -> tuple[str, np.ndarray]:
+def row_losses(model: Estimator, table: Table, y: np.ndarray, threads: int) -> tuple[str, np.ndarray]:
     predicted = outputs(model, table, threads)
     if not isinstance(model, Classifier):
         return "squared_error", np.square(predicted[:, 0] - y)

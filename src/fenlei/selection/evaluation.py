@@ -5,18 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from fenlei.base.display import Reportable
 from fenlei.base.estimator import Classifier
+from fenlei.base.sample import Sample
+from fenlei.reasons.mixing import some_rows
 from fenlei.selection import findings
 from fenlei.selection.estimate import Estimate, estimate_of_one, truth_of
 from fenlei.selection.labels import describe, distinct_labels, name_of
+from fenlei.selection.performance import Performance, decision_rule
 from fenlei.table.categories import UNSEEN, Categories
 from fenlei.table.cells import to_name
 from fenlei.table.encoding import encode
 from fenlei.table.sources import open_source
 
+_KEPT_ROWS = 7500
+
 
 @dataclasses.dataclass(eq=False)
-class Evaluation:
+class Evaluation(Reportable):
     """`precision`, `recall` and both axes of `confusion` follow `classes`. A share of no rows is NaN."""
 
     rows: int  # those with a label
@@ -24,6 +30,11 @@ class Evaluation:
     metrics: Estimate
     confusion: np.ndarray  # [actual, predicted]
     findings: list[findings.Finding]
+    # What `report` needs besides. The sample is some of the rows whose label the model knows.
+    target: str | None = dataclasses.field(repr=False)
+    performance: Performance = dataclasses.field(repr=False)
+    model: Classifier = dataclasses.field(repr=False)
+    sample: Sample = dataclasses.field(repr=False)
 
     @property
     def precision(self) -> np.ndarray:
@@ -53,12 +64,18 @@ def evaluate(model: Classifier, X: Any, y: Any) -> Evaluation:
     random = np.random.default_rng(0)
     truth = truth_of(actual, np.ones(len(actual)), None, random)
     metrics: Estimate = {}
+    probabilities = None
     if hasattr(model, "predict_proba"):
         new_classes = [(0, 0), (0, len(classes) - len(model.classes_))]
-        metrics = estimate_of_one(truth, np.pad(model.proba_table(table, model.threads), new_classes), random)
+        probabilities = np.pad(model.proba_table(table, model.threads), new_classes)
+        metrics = estimate_of_one(truth, probabilities, random)
     votes = predicted[:, None] == np.arange(len(classes))
     metrics |= estimate_of_one(truth, votes, random, ["accuracy"])
-    return Evaluation(len(actual), classes, metrics, confusion, found)
+    performance = Performance(classes, actual, predicted, probabilities, truth.weights, *decision_rule(model, classes))
+    known = np.flatnonzero(actual < len(model.classes_))
+    kept = known[some_rows(len(known), _KEPT_ROWS, random)]
+    sample = Sample.of(table.take(kept), actual[kept].astype(np.int32), np.ones(len(kept)), model.classes_)
+    return Evaluation(len(actual), classes, metrics, confusion, found, name_of(y), performance, model, sample)
 
 
 def _match_labels(known: list[Any], y: Any, row_count: int) -> tuple[list[Any], np.ndarray]:

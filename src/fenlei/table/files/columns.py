@@ -10,7 +10,7 @@ from fenlei.table.files.expectations import Expectations, Expected
 from fenlei.table.files.frame import FileFrame
 from fenlei.table.files.limits import LONGEST_CELL
 from fenlei.table.files.notes import format_option
-from fenlei.table.files.numbers import COMMA, POINT, WHOLE
+from fenlei.table.files.numbers import COMMA, POINT, WHOLE, without_nan
 from fenlei.table.files.readings import STRING_FORMATS, Column, Reading, convention_of, declared_format, is_date_format
 from fenlei.table.files.tallies import Tally
 
@@ -63,14 +63,14 @@ def choose_readings(
 def declared_reading(series: pl.Series, column: Expected, cells: Cells) -> Reading | None:
     """The column as the file itself has typed it; None if its cells must be read as strings."""
     if series.dtype == pl.String:
-        if (series.str.len_bytes() > LONGEST_CELL).any():
+        if series.estimated_size() > LONGEST_CELL and (series.str.len_bytes() > LONGEST_CELL).any():
             raise ValueError(f"column {column.name!r} has a cell of more than {LONGEST_CELL:,} bytes, the limit")
         stays = column.format is None or (column.format in STRING_FORMATS and not column.is_override)
         return Reading("string", series) if cells.declares_types and stays else None
     if column.is_override and (column.format != "label" or series.dtype == pl.Categorical):
         return None
     if series.dtype.is_float():
-        return Reading(cells.float_mark, series.fill_nan(None))
+        return Reading(cells.float_mark, without_nan(series))
     return Reading(declared_format(series.dtype), series)
 
 

@@ -1,5 +1,8 @@
 """Dates as people write them. A format is the pattern of the date; any usual time of day may follow it."""
 
+import re
+from collections.abc import Sequence
+
 import polars as pl
 
 from fenlei.table.files.marks import is_missing_value
@@ -12,19 +15,28 @@ CLOCK = "%H:%M"  # a time of day with no date
 PATTERNS = (
     *(ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d.%m.%Y", "%d.%m.%y"),
     *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y", "%y-%m-%d"),
-    *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y", CLOCK),
+    *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y"),
 )
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 _ZONED = ("%H:%M:%S%.f%#z", "%H:%M:%S%.f %#z", "%H:%M%#z", "%H:%M:%S%.f UTC")
 _TIMES = ("", *(gap + clock for clock in _CLOCKS + _ZONED for gap in " T"), *(f", {clock}" for clock in _CLOCKS))
+_STRIPPED = pl.first().str.strip_chars()
+_FEW_CELLS = 1000
 _CLOCK_PART = r"(T|,? )\d{1,2}:\d\d.*$"
 
 
 def likely_patterns(sample: pl.Series) -> list[str]:
     """The patterns that fit some of the cells, which is quick to find out."""
     days = pl.first().str.replace(_CLOCK_PART, "")
-    fits = sample.to_frame().select(_parse(days, pattern).is_not_null().any().alias(pattern) for pattern in PATTERNS)
-    return [pattern for pattern in PATTERNS if fits[pattern].item() or (pattern == CLOCK and _is_clock(sample))]
+    patterns = _spelled_with(PATTERNS, sample)
+    fits = sample.to_frame().select(_parse(days, pattern).is_not_null().any().alias(pattern) for pattern in patterns)
+    return [pattern for pattern in patterns if fits[pattern].item()] + [CLOCK] * _is_clock(sample)
+
+
+def _spelled_with(patterns: Sequence[str], cells: pl.Series) -> list[str]:
+    """Those whose literal characters the cells have, since Polars takes a millisecond to try a pattern."""
+    characters = {" ", *"".join(cells.to_list())}
+    return [pattern for pattern in patterns if characters.issuperset(re.sub(r"%[-.#:]?\w", "", pattern))]
 
 
 def _is_clock(sample: pl.Series) -> bool:
@@ -43,18 +55,18 @@ def parse_dates(cells: pl.Series, pattern: str) -> tuple[pl.Series, pl.Series]:
     rest = cells.unique().drop_nulls()
     rest = rest.filter(~is_missing_value(rest))
     spellings = _CLOCKS if pattern == CLOCK else [pattern + time for time in _TIMES[: 1 if ":" in pattern else None]]
-    first_few = rest.head(20).to_frame()
+    first_few = rest.head(20)
     read, values = [rest.clear()], [pl.Series(dtype=pl.Time if pattern == CLOCK else pl.Datetime("us"))]
+    likely = dict.fromkeys([spellings[0], *_spelled_with(spellings, first_few)])
     try:
-        fits = first_few.select(
-            _parse(pl.first().str.strip_chars(), spelling).count().alias(spelling) for spelling in spellings
-        )
+        fits = first_few.to_frame().select(_parse(_STRIPPED, spelling).count().alias(spelling) for spelling in likely)
     except pl.exceptions.PolarsError:
         raise ValueError(f"{pattern!r} is not a pattern of a date") from None
-    for spelling in sorted(spellings, key=lambda spelling: -fits[spelling].item()):
-        if rest.is_empty():
-            break
-        parsed = rest.to_frame().select(_parse(pl.first().str.strip_chars(), spelling))[:, 0]
+    counts = fits.row(0, named=True)
+    for spelling in sorted(spellings, key=lambda spelling: -counts.get(spelling, 0)):
+        if len(rest) < _FEW_CELLS and not (len(rest) and _spelled_with([spelling], rest)):
+            continue
+        parsed = rest.to_frame().select(_parse(_STRIPPED, spelling))[:, 0]
         read.append(rest.filter(parsed.is_not_null()))
         values.append(parsed.drop_nulls())
         rest = rest.filter(parsed.is_null())

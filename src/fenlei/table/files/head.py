@@ -13,6 +13,7 @@ from fenlei.table.files.layout import HEAD_ROWS, Row, filled, find_layout, name_
 from fenlei.table.files.limits import check_shape
 
 _FEWEST_CHARACTERS = 1 << 20  # a row may take many lines
+_FEWEST_LINES = 20
 
 
 @dataclasses.dataclass
@@ -32,7 +33,7 @@ class Head:
 def read_head(file: IO[bytes], expectations: Expectations) -> Head:
     with text_of(file, "utf-8") as text:
         marked = text.readlines(_FEWEST_CHARACTERS)
-        marked += itertools.islice(text, max(HEAD_ROWS - len(marked), 0))
+        marked += itertools.islice(text, max(_FEWEST_LINES - len(marked), 0))
     lines = [marked[0].removeprefix("\ufeff"), *marked[1:]]
     separator = _choose_separator(lines, expectations)
     starts, rows = zip(*_first_rows(lines, separator), strict=True)

@@ -18,3 +18,7 @@ MISSING_VALUES = frozenset(
 
 def is_missing_value(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars().str.to_lowercase().is_in(MISSING_VALUES).fill_null(True)
+
+
+def is_missing_cell(cell: str | None) -> bool:
+    return cell is None or cell.strip().lower() in MISSING_VALUES

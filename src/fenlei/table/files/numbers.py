@@ -1,12 +1,15 @@
 """Numbers as people write them. A format is a convention and perhaps a unit, as in "decimal-comma €"."""
 
+import math
+
 import polars as pl
 
-from fenlei.table.files.marks import is_missing_value
+from fenlei.table.files.marks import is_missing_cell, is_missing_value
 
 WHOLE, POINT, COMMA = "number", "decimal-point", "decimal-comma"  # whole numbers reveal no decimal mark
 CONVENTIONS = (WHOLE, POINT, COMMA)
 NUMBER_SHAPE = r"^[-+−(]?\s?(\p{Sc}\s?)?[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\)?(\s?[^\d\s][^\d]{0,11})?$"
+EITHER_MARK = r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # 16.100 may be 16.1 or 16100
 
 _UNIT = r"^[-+(]?\s?(\p{Sc})|\d\s?([\p{L}\p{Sc}%°][^\d]{0,11})$"
 _GROUP_MARKS = {WHOLE: "[ '’]", POINT: "[, '’]", COMMA: "[. '’]"}
@@ -26,19 +29,25 @@ def parse_numbers(cells: pl.Series, convention: str, unit: str) -> tuple[pl.Seri
     values = _cast(cells, convention)
     if values.null_count() == cells.null_count():
         return values, cells.clear()
-    rows = (values.is_null() & cells.is_not_null()).arg_true()
-    rest = cells.gather(rows)
+    is_unread = values.is_null() & cells.is_not_null()
+    rest = cells.filter(is_unread)
+    if len(spellings := rest.unique()) < 20 and all(map(is_missing_cell, spellings)):
+        return values, cells.clear()
     parsed = _cast(_bare(rest, convention, unit), convention)
     unparsed = rest.filter(parsed.is_null())
-    return values.scatter(rows, parsed), unparsed.filter(~is_missing_value(unparsed))
+    return values.scatter(is_unread.arg_true(), parsed), unparsed.filter(~is_missing_value(unparsed))
+
+
+def without_nan(floats: pl.Series) -> pl.Series:
+    return floats.fill_nan(None) if math.isnan(floats.sum()) else floats
 
 
 def _cast(cells: pl.Series, convention: str) -> pl.Series:
     if convention == WHOLE:
         return cells.cast(pl.Int64, strict=False)
     if convention == POINT:
-        return cells.cast(pl.Float64, strict=False).fill_nan(None)
-    values = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).fill_nan(None)
+        return without_nan(cells.cast(pl.Float64, strict=False))
+    values = _cast(cells.str.replace(",", ".", literal=True), POINT)
     return values.set(cells.str.contains(".", literal=True).fill_null(False), None)
 
 

@@ -2,18 +2,30 @@
 
 import dataclasses
 import functools
+import re
 
+import numpy as np
 import polars as pl
 
 from fenlei.table.files.dates import DATE_SHAPE, ISO, likely_patterns, parse_dates
-from fenlei.table.files.marks import MISSING_STRINGS, is_missing_value
-from fenlei.table.files.numbers import COMMA, CONVENTIONS, NUMBER_SHAPE, POINT, WHOLE, common_unit, parse_numbers
+from fenlei.table.files.marks import MISSING_STRINGS, is_missing_cell, is_missing_value
+from fenlei.table.files.numbers import (
+    COMMA,
+    CONVENTIONS,
+    EITHER_MARK,
+    NUMBER_SHAPE,
+    POINT,
+    WHOLE,
+    common_unit,
+    parse_numbers,
+)
 
 STRING_FORMATS = ("string", "category", "text", "label", "verbatim")
 _SAMPLE_SIZE = 200
 _FEW_LEVELS = 10
 _FEW_STRAYS = 3
 MOST_STRAY_SPELLINGS = 1000
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+([eE][-+]?[0-9]+)?)?")
 _TELLING_SHAPES = (r"^[^\p{L}<>]+$", NUMBER_SHAPE, DATE_SHAPE)  # of a stray that another format may read
 _SPREADSHEET_TRUTHS = {"true": True, "false": False, "wahr": True, "falsch": False, "vrai": True, "faux": False}
 _SPREADSHEET_TRUTHS |= {"verdadero": True, "falso": False, "vero": True, "verdadeiro": True}
@@ -76,18 +88,24 @@ class Column:
         self._strays: list[pl.Series] = []  # of each reading that has been tried
 
     @functools.cached_property
+    def _some(self) -> list[str]:
+        """Cells that hold something, from all over the column. A list, as each step in Polars has a fixed cost."""
+        some = [cell.strip() for cell in _spread(self.cells, _SAMPLE_SIZE).to_list() if not is_missing_cell(cell)]
+        if len(self.cells) >= 2 * _SAMPLE_SIZE and len(some) < _SAMPLE_SIZE // 4:
+            filled = self.cells.filter(~is_missing_value(self.cells))
+            return [cell.strip() for cell in _spread(filled, _SAMPLE_SIZE).to_list()]
+        return some
+
+    @functools.cached_property
     def sample(self) -> pl.Series:
-        """Cells that hold something, from all over the column."""
-        some = self.cells.gather_every(len(self.cells) // _SAMPLE_SIZE | 1)
-        some = some.filter(~is_missing_value(some))
-        if len(some) < min(len(self.cells), _SAMPLE_SIZE) // 4:
-            some = self.cells.filter(~is_missing_value(self.cells))
-        return some.gather_every(len(some) // _SAMPLE_SIZE | 1).str.strip_chars()
+        return pl.Series(self.cells.name, self._some, pl.String)
 
     def readings(self, expected: str | None) -> list[Reading]:
         """Those of the expected format's kind that fit best, however badly; or, with none expected, any that fit."""
         if expected is None:
             return self._discover()
+        if expected in CONVENTIONS and (plain := self._plain_numbers()):
+            return [plain]
         if is_number_format(expected):
             unit = unit_of(expected)
             has_lost_sign = unit == "%" and len(self.sample) and not self.sample.str.contains("%").any()
@@ -103,7 +121,7 @@ class Column:
             self.readings(expected)
         strays = [some.unique().sort() for some in self._strays]
         telling = [some.filter(some.str.contains(shape)) for some in strays for shape in _TELLING_SHAPES]
-        few = pl.concat([self.cells.clear(), *(some.gather_every(len(some) // _FEW_LEVELS + 1) for some in telling)])
+        few = pl.concat([self.cells.clear(), *(_spread(some, _FEW_STRAYS) for some in telling)])
         return pl.concat([self.sample, few.unique(maintain_order=True)])
 
     def read(self, spelling: str) -> Reading:
@@ -135,15 +153,28 @@ class Column:
             strings = self._strings(may_be_codes=False)
             return [Reading("string" if strings.count() else "", strings)]
         fitting: list[Reading] = []
-        if 2 * sample.str.contains(DATE_SHAPE).sum() > len(sample):
+        has_digits = bool(re.search(r"\d", "".join(self._some)))
+        if plain := self._plain_numbers():
+            fitting = [] if self._holds_codes(plain) else [plain]
+        elif has_digits and 2 * sample.str.contains(DATE_SHAPE).sum() > len(sample):
             fitting = [reading for reading in _best(self.dates()) if _outweighs_strays(reading)]
-        elif 2 * sample.str.contains(NUMBER_SHAPE).sum() > len(sample):
+        elif has_digits and 2 * sample.str.contains(NUMBER_SHAPE).sum() > len(sample):
             numbers = self._numbers(common_unit(sample))
             if not self._holds_codes(numbers[0]):
                 fitting = [reading for reading in numbers if _outweighs_strays(reading) or reading.mixes_marks]
-        elif sample.str.to_lowercase().is_in(list(_SPREADSHEET_TRUTHS)).all():
+        elif all(cell.lower() in _SPREADSHEET_TRUTHS for cell in self._some):
             fitting = [reading for reading in [self.read("boolean")] if reading.strays.is_empty()]
         return fitting or [Reading("string", self._strings(may_be_codes=True))]
+
+    def _plain_numbers(self) -> Reading | None:
+        """The short way to the usual case: numbers as a program writes them, that leave no doubt."""
+        if not all(map(_PLAIN_NUMBER.fullmatch, self._some)):
+            return None
+        has_point = any("." in cell and not re.fullmatch(EITHER_MARK, cell) for cell in self._some)
+        if not has_point and any("." in cell for cell in self._some):
+            return None
+        reading = self.read(POINT if has_point else WHOLE)
+        return None if len(reading.strays) else reading
 
     def _numbers(self, unit: str) -> list[Reading]:
         def read(convention: str) -> Reading:
@@ -168,15 +199,15 @@ class Column:
     def _holds_codes(self, numbers: Reading) -> bool:
         """Digits that a number would lose: zeros in front, or more than an integer holds."""
         if numbers.values.dtype != pl.Int64:
-            return bool(self.sample.str.contains(r"^\d{19,}$").any() and self.sample.str.contains(r"^\d+$").all())
-        zeros = sum(int(self.cells.str.starts_with(start).sum()) for start in ("0", " 0"))
-        return zeros > (numbers.values == 0).sum()
+            return all(map(str.isdecimal, self._some)) and max(map(len, self._some)) > 18
+        return bool(self.cells.str.contains(r"^ *0[0-9]").any())
 
     def _strings(self, may_be_codes: bool) -> pl.Series:
         strings, distinct = self.cells, self.cells.unique().drop_nulls()
         if not (tidy := _tidy(distinct)).equals(distinct):
             strings, distinct = strings.replace_strict(distinct, tidy), tidy.unique()
-        marks = set(distinct.filter(distinct.is_in(MISSING_STRINGS)))
+        short = distinct if len(distinct) < _SAMPLE_SIZE else distinct.filter(distinct.is_in(MISSING_STRINGS))
+        marks = set(short.to_list()) & MISSING_STRINGS
         if "NA" in marks and may_be_codes:  # North America or Namibia, among other codes of two capitals
             others = distinct.filter(~distinct.is_in(marks))
             if len(others) >= 2 and others.str.contains("^[A-Z]{2}$").all():
@@ -185,7 +216,13 @@ class Column:
 
 
 def _tidy(strings: pl.Series) -> pl.Series:
-    return strings.str.strip_chars().str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+    tidy = pl.first().str.strip_chars().str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+    return strings.to_frame().select(tidy).to_series()
+
+
+def _spread(cells: pl.Series, count: int) -> pl.Series:
+    """About so many, evenly. The step is odd, so as not to follow rows that alternate."""
+    return cells[np.arange(0, len(cells), len(cells) // count | 1)] if len(cells) else cells
 
 
 def _best(readings: list[Reading]) -> list[Reading]:

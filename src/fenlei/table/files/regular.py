@@ -9,7 +9,7 @@ import polars as pl
 from fenlei.table.files.expectations import Expectations
 from fenlei.table.files.fields import SEPARATORS
 from fenlei.table.files.head import Head
-from fenlei.table.files.numbers import COMMA, CONVENTIONS, POINT
+from fenlei.table.files.numbers import COMMA, CONVENTIONS, EITHER_MARK, POINT
 
 _CACHED_BYTES = 1 << 18
 _MARKS = {POINT: r"\.", COMMA: ","}
@@ -34,7 +34,7 @@ def plain_floats(head: Head, expectations: Expectations) -> Floats:
     }
     for mark in (POINT,) if head.separator == "," else (POINT, COMMA):
         is_plain = re.compile(rf"(-?[0-9]*{_MARKS[mark]}?[0-9]+([eE][-+]?[0-9]+)?)?").fullmatch
-        proves_mark = re.compile(rf"(?!-?[1-9][0-9]{{0,2}}.[0-9]{{3}}$).*{_MARKS[mark]}").match  # unlike 16.100
+        proves_mark = re.compile(rf"(?!{EITHER_MARK}).*{_MARKS[mark]}").match
         if names := [
             name for name, cells in free.items() if any(map(proves_mark, cells)) and all(map(is_plain, cells))
         ]:

@@ -13,8 +13,8 @@ from fenlei.table.files.expectations import Expectations, plain_name
 from fenlei.table.files.layout import HEAD_ROWS, Row, find_layout, name_columns, without_empty_columns, without_totals
 from fenlei.table.files.limits import check_shape, check_unpacked
 from fenlei.table.files.notes import warn
+from fenlei.table.files.numbers import EITHER_MARK
 
-_EITHER_MARK = r"^-?[1-9]\d{0,2}\.\d{3}$"
 _HEADER_ROWS = 20
 _CELL_COST = 8  # the reader needs this many times the memory for a cell that a frame does
 
@@ -87,7 +87,7 @@ def _point_columns(book: fastexcel.ExcelReader, sheet: str, grid: pl.DataFrame) 
     in_doubt = {
         at: doubts
         for at, column in enumerate(grid)
-        if (doubts := column.str.contains(_EITHER_MARK)).any() and doubts.sum() == column.str.contains(r"\d\.\d").sum()
+        if (doubts := column.str.contains(EITHER_MARK)).any() and doubts.sum() == column.str.contains(r"\d\.\d").sum()
     }
     if not in_doubt:
         return []

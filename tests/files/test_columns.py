@@ -44,6 +44,7 @@ MEANINGS = [
     (["16.100", "1.000.000"], [16100, 1e6], "decimal-comma"),
     (["1,234.5", "(2,000)", "12,34,567"], [1234.5, -2000, 1234567], "decimal-point"),
     (["1\xa0234,5", "−3"], [1234.5, -3], "decimal-comma"),
+    (["1,5-", "2"], [-1.5, 2], "decimal-comma"),
     (["1'234", "１２"], [1234, 12], "number"),
     (["$1,200.50", "-$3"], [1200.5, -3], "decimal-point $"),
     (["12,5 kg", "3 kg"], [12.5, 3], "decimal-comma kg"),
@@ -52,7 +53,7 @@ MEANINGS = [
     (["1", "2", "3", "5+"], None, "string"),
     (["None", "unknown", "?", "NA"], ["None", "unknown", None, None], "string"),
     (["EU", "NA", "AS"], None, "string"),
-    (["e\u0301 ", "é"], ["é", "é"], "string"),
+    (["e\u0301 ", "é\0"], ["é", "é"], "string"),
     (["TRUE", "false", "?"], [True, False, None], "boolean"),
     (["31/01/2024", "1/2/2024"], [DAY, dt.date(2024, 2, 1)], "%d/%m/%Y"),
     (["1/31/24", "1/2/24"], [DAY, dt.date(2024, 1, 2)], "%m/%d/%y"),
@@ -171,3 +172,23 @@ def test_a_late_mark_between_thousands(read, note):
 def test_padded_cells(read):
     table = read(a=[" 1", "2 "], b=[" 1,5 ", " "], c=[" 31/01/2024 ", None], d=[" x", "x"], e=[" 01", " 02"])
     assert table.drop("y").rows() == [(1, 1.5, DAY, "x", "01"), (2, None, None, "x", "02")]
+
+
+def test_dates_that_a_spreadsheet_shows_as_numbers(read, train):
+    with pytest.warns(FileWarning, match="read as serial-date"):
+        later = read(like=train(day=["31/01/2024", "30/01/2024"]), day=["45322", "45322,75"])
+    assert later["day"].to_list() == [dt.datetime(2024, 1, 31, hour) for hour in (0, 18)]
+    assert read(day=["45322"], formats={"day": "serial-date"})["day"][0] == DAY
+
+
+def test_percentages_that_lost_their_sign_are_refused(read, train):
+    model = train(rate=["45%", "2.5%"])
+    assert read(like=model, rate=["12 %"])["rate"][0] == 12
+    with pytest.raises(ValueError, match="holds no percentages"):
+        read(like=model, rate=["0.12"])
+
+
+def test_a_column_that_the_model_does_not_use_is_never_refused(read, train):
+    later = read(like=train(first_name=["a", "b"]), **{"First Name": ["a"] * 3}, other=["1.5", "2.5", "3,5"])
+    assert later.row(2)[:2] == ("a", "3,5")
+    assert later.columns[0] == "first_name"

@@ -75,6 +75,7 @@ def test_the_same_table(tmp_path, variant):
         (CLEAN.encode("cp1252"), "read as Windows-1252"),
         (CLEAN + "\n(60 rows)\n", "line 63"),
         (written([NAMES, ["", "", "EUR", "times", ""], *ROWS]), "below the header"),
+        (written([NAMES, ["", "", "-", "-", ""], *ROWS]), "below the header"),
     ],
 )
 def test_what_the_reader_decides_is_named(tmp_path, content, note):

@@ -91,6 +91,14 @@ def test_json(read):
         read('{"a": 1}\n{"a": }\n')
 
 
+def test_a_file_s_own_numbers_have_no_marks_between_thousands(read):
+    table = read("x;y\n2,5;0\n3;1\n")
+    model = GradientBoostingClassifier(n_estimators=1).fit(table.drop("y"), table["y"])
+    for cell, number in ((1.234, 1.234), ("1.234", 1234)):
+        assert read(json.dumps({"x": cell}), like=model)["x"][0] == number
+        assert read(workbook(only=[["x"], [cell]]), like=model)["x"][0] == number
+
+
 def test_parquet_keeps_its_types(read):
     table = pl.DataFrame({"code": ["1", "NA"], "a": [{"b": 1}, {"b": 2}], "tags": [["x", "y"], ["z"]]})
     assert read(table_bytes(table, "a.parquet")).rows() == [("1", 1, "x y"), ("NA", 2, "z")]

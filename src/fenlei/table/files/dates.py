@@ -12,6 +12,7 @@ DATE_SHAPE = (
 )
 ISO = "%Y-%m-%d"
 CLOCK = "%H:%M"  # a time of day with no date
+SERIAL = "serial-date"  # days since 30 December 1899, as a spreadsheet shows a date that has lost its format
 PATTERNS = (
     *(ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d.%m.%Y", "%d.%m.%y"),
     *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y", "%y-%m-%d"),
@@ -20,6 +21,7 @@ PATTERNS = (
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 _ZONED = ("%H:%M:%S%.f%#z", "%H:%M:%S%.f %#z", "%H:%M%#z", "%H:%M:%S%.f UTC")
 _TIMES = ("", *(gap + clock for clock in _CLOCKS + _ZONED for gap in " T"), *(f", {clock}" for clock in _CLOCKS))
+_SERIAL_SHAPE = r"^[1-6][0-9]{4}([.,][0-9]+)?$"  # from 1927 to 2091
 _STRIPPED = pl.first().str.strip_chars()
 _FEW_CELLS = 1000
 _CLOCK_PART = r"(T|,? )\d{1,2}:\d\d.*$"
@@ -30,22 +32,23 @@ def likely_patterns(sample: pl.Series) -> list[str]:
     days = pl.first().str.replace(_CLOCK_PART, "")
     patterns = _spelled_with(PATTERNS, sample)
     fits = sample.to_frame().select(_parse(days, pattern).is_not_null().any().alias(pattern) for pattern in patterns)
-    return [pattern for pattern in patterns if fits[pattern].item()] + [CLOCK] * _is_clock(sample)
+    shapes = {CLOCK: r"^\d{1,2}:\d\d", SERIAL: _SERIAL_SHAPE}
+    shaped = [pattern for pattern, shape in shapes.items() if sample.str.contains(shape).any()]
+    return [pattern for pattern in patterns if fits[pattern].item()] + shaped
 
 
 def _spelled_with(patterns: Sequence[str], cells: pl.Series) -> list[str]:
     """Those whose literal characters the cells have, since Polars takes a millisecond to try a pattern."""
     characters = {" ", *"".join(cells.to_list())}
-    return [pattern for pattern in patterns if characters.issuperset(re.sub(r"%[-.#:]?\w", "", pattern))]
-
-
-def _is_clock(sample: pl.Series) -> bool:
-    return bool(sample.str.contains(r"^\d{1,2}:\d\d").any())
+    return [pattern for pattern in patterns if characters.issuperset(re.sub(rf"%[-.#:]?\w|{SERIAL}", "", pattern))]
 
 
 def _parse(cells: pl.Expr, pattern: str) -> pl.Expr:
     if pattern in _CLOCKS:
         return cells.str.to_time(pattern, strict=False)
+    if pattern == SERIAL:
+        days = cells.str.extract(_SERIAL_SHAPE, 0).str.replace(",", ".", literal=True).cast(pl.Float64)
+        return pl.datetime(1899, 12, 30) + pl.duration(seconds=(days * 86_400).round().cast(pl.Int64))
     moments = cells.str.to_datetime(pattern, time_unit="us", strict=False).dt.replace_time_zone(None)
     return pl.when(moments.dt.year() >= 1000).then(moments)  # %Y also takes "24", as the year 24
 
@@ -54,7 +57,8 @@ def parse_dates(cells: pl.Series, pattern: str) -> tuple[pl.Series, pl.Series]:
     """The column's values, in UTC if they name a zone, and the cells that are neither such dates nor missing."""
     rest = cells.unique().drop_nulls()
     rest = rest.filter(~is_missing_value(rest))
-    spellings = _CLOCKS if pattern == CLOCK else [pattern + time for time in _TIMES[: 1 if ":" in pattern else None]]
+    times = _TIMES[:1] if ":" in pattern or pattern == SERIAL else _TIMES
+    spellings = _CLOCKS if pattern == CLOCK else [pattern + time for time in times]
     first_few = rest.head(20)
     read, values = [rest.clear()], [pl.Series(dtype=pl.Time if pattern == CLOCK else pl.Datetime("us"))]
     likely = dict.fromkeys([spellings[0], *_spelled_with(spellings, first_few)])

@@ -24,7 +24,7 @@ _BY_KIND = {
 
 def plain_name(name: str) -> str:
     """The same for column names that differ only in case, spacing or underscores."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def find_column(names: Sequence[str], wanted: str) -> str:

@@ -70,6 +70,8 @@ class _Body:
         return not known and len(set(row)) == len(row) and (words > 0 or (new > 0 and is_ordered and len(values) > 2))
 
     def is_units(self, row: Row) -> bool:
+        if all(re.fullmatch(r"[-–=]*", cell) for cell in row):  # "no unit", or a rule under the names
+            return True
         words, values, _, known = self.evidence(row)
         has_digits = any(re.match(r".*\d\d", row[at]) for at in self.value_columns if at < len(row))
         return words > 0 and not values and not known and not has_digits

@@ -7,7 +7,7 @@ import re
 import numpy as np
 import polars as pl
 
-from fenlei.table.files.dates import DATE_SHAPE, ISO, likely_patterns, parse_dates
+from fenlei.table.files.dates import DATE_SHAPE, ISO, SERIAL, likely_patterns, parse_dates
 from fenlei.table.files.marks import MISSING_STRINGS, is_missing_cell, is_missing_value
 from fenlei.table.files.numbers import (
     COMMA,
@@ -58,7 +58,7 @@ def are_few(strays: int, spellings: int, values: int, variety: int) -> bool:
 
 
 def is_date_format(spelling: str) -> bool:
-    return "%" in spelling and not is_number_format(spelling)
+    return spelling == SERIAL or ("%" in spelling and not is_number_format(spelling))
 
 
 def is_number_format(spelling: str) -> bool:
@@ -76,7 +76,7 @@ def unit_of(spelling: str) -> str:
 
 def check_format(spelling: str) -> None:
     if not (spelling in (*STRING_FORMATS, "boolean") or is_number_format(spelling) or is_date_format(spelling)):
-        choices = ", ".join([*CONVENTIONS, "boolean", *STRING_FORMATS])
+        choices = ", ".join([*CONVENTIONS, SERIAL, "boolean", *STRING_FORMATS])
         raise ValueError(f"{spelling!r} is not a format: use one of {choices}, or a date's pattern such as %d/%m/%Y")
 
 
@@ -216,7 +216,7 @@ class Column:
 
 
 def _tidy(strings: pl.Series) -> pl.Series:
-    tidy = pl.first().str.strip_chars().str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+    tidy = pl.first().str.strip_chars("\0").str.strip_chars().str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
     return strings.to_frame().select(tidy).to_series()
 
 

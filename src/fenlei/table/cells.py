@@ -6,6 +6,7 @@ import enum
 import math
 import numbers
 import sys
+import unicodedata
 
 import numpy as np
 
@@ -87,8 +88,8 @@ def to_name(cell: object) -> str:
 
 
 def loose_name(name: str) -> str:
-    """The same for names that differ only in case, in spacing, or in how they spell one number."""
-    name = " ".join(name.casefold().split())
+    """The same for names that differ only in case, spacing or Unicode form, or in how they spell one number."""
+    name = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
     try:
         return str(decimal.Decimal(name).normalize(decimal.Context(prec=len(name) + 1)))
     except decimal.DecimalException:

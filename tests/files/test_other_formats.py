@@ -1,50 +1,17 @@
 import datetime as dt
-import gzip
 import io
 import json
-import os
 import zipfile
 
-import numpy as np
 import polars as pl
 import pytest
 import scipy.io.arff
 import xlsxwriter
+from files.samples import ARFF, LIBSVM, TABLE, table_bytes
 from polars.testing import assert_frame_equal
 
 from fenlei import GradientBoostingClassifier, read_table
-from fenlei.table.files import limits
 from fenlei.table.files.notes import FileWarning
-from fenlei.table.files.writing import write_table
-
-TABLE = pl.DataFrame(
-    {
-        "id": ["007", "008", "009"],
-        "x": [1 / 3, 1e-12, None],
-        "n": [1, 2, 3],
-        "day": [dt.date(2024, 2, day) for day in (1, 2, 3)],
-        "ok": [True, False, None],
-        "city": ["北京", "Köln", "Köln"],
-    }
-)
-ARFF = r"""% a comment
-@RELATION demo
-@attribute 'the size' NUMERIC
-@attribute colour { red, 'dark blue', NA }
-@attribute note string
-@attribute seen date "dd/MM/yyyy HH:mm"
-@data
-1.5, 'dark blue', 'it\'s, a\nnote', "01/02/2024 10:30"  % so is this
-?,NA,'?',?
-{2 x, 3 ?}
-"""
-LIBSVM = "+1 1:0.5 3:-2 # first\n-1 2:1e-3\n"
-
-
-def table_bytes(table, name):
-    file = io.BytesIO()
-    write_table(table.iter_slices(2), file, name)
-    return file.getvalue()
 
 
 def workbook(**sheets):
@@ -147,65 +114,3 @@ def test_text_stays_text_in_a_spreadsheet():
     assert pl.read_excel(table_bytes(table, "a.xlsx"))["=name"].to_list() == cells
     assert b"<f" not in sheet
     assert b"hyperlink" not in sheet
-
-
-def far_corner():
-    file = io.BytesIO()
-    with xlsxwriter.Workbook(file) as book:
-        sheet = book.add_worksheet()
-        sheet.write(0, 0, 1), sheet.write(1_048_575, 16_383, 1)
-    return file.getvalue()
-
-
-PAST_A_LIMIT = {
-    "columns": lambda: "a," * 100_001 + "\n" + "1," * 100_001,
-    "cell": lambda: "a,b\n1," + "x" * 10_000_001,
-    "nesting": lambda: '{"a":' * 40 + "1" + "}" * 40,
-    "deep nesting": lambda: '{"a":' * 100_000,
-    "index": lambda: "1 2000000000:1\n",
-    "sparse cells": lambda: "1 99999:1\n" * 10_000,
-    "keys": lambda: "".join(f'{{"k{row}":1}}\n' for row in range(30_000)),
-    "corner": far_corner,
-    "gzip": lambda: gzip.compress(b"1,2\n" * 1_000_000),
-}
-
-
-@pytest.mark.parametrize("limit", PAST_A_LIMIT)
-def test_past_a_limit(read, limit, monkeypatch):
-    if limit == "gzip":
-        monkeypatch.setattr(limits, "_ALWAYS_ALLOWED", 1000)
-    with pytest.raises(ValueError, match="limit"):
-        read(PAST_A_LIMIT[limit]())
-
-
-SEEDS = {
-    "csv": TABLE.write_csv().encode(),
-    "european": 'Title\n\na;b;c\n1.234,5 €;31/01/2024 10:00;"x ""y"""\n2,5 €;01/02/2024;z\nTotal;;\n'.encode(),
-    "arff": ARFF.encode(),
-    "libsvm": LIBSVM.encode(),
-    "json": TABLE.write_ndjson().encode(),
-    "xlsx": table_bytes(TABLE, "a.xlsx"),
-    "parquet": table_bytes(TABLE, "a.parquet"),
-    "gzip": table_bytes(TABLE, "a.csv.gz"),
-}
-
-
-def mutated(content, random):
-    data = bytearray(content)
-    for _ in range(random.integers(1, 4)):
-        at, other = sorted(random.integers(len(data) + 1, size=2))
-        pieces = [b"", bytes([random.choice(list(b"\"',;\t\n\r {}%?:.-0\\\0\xff"))]), data[other : other + 12]]
-        data[at : at + random.choice([0, 1, 1, 5])] = pieces[random.integers(3)]
-    return bytes(data)
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_mutated_file_is_read_or_refused(read, seed):
-    random, outcomes = np.random.default_rng(0), set()
-    for _ in range(int(os.environ.get("FENLEI_FUZZ", 40))):
-        try:
-            outcomes.add(read(mutated(SEEDS[seed], random)).height > 0)
-        except ValueError as error:
-            outcomes.add("\n" not in str(error))
-    assert outcomes == {True}

@@ -135,6 +135,17 @@ def test_sparse_input_equals_dense(options):
     assert_allclose(sparse.decision_function(X), dense, atol=2e-3)
 
 
+def test_common_and_rare_sparse_columns_and_single_rows():
+    X, y = blobs(classes=3)
+    X = np.hstack([X.clip(0), scipy.sparse.random_array((len(y), 200), density=0.03, rng=0).toarray() * 3])
+    options = {"tol": 1e-6, "decision_function_shape": "ovo"}
+    expected = svm.SVC(**options).fit(X, y).decision_function(X)
+    for rows in (X, scipy.sparse.csr_array(X)):
+        model = SVC(standardize=False, **options).fit(rows, y)
+        assert_allclose(model.decision_function(rows), expected, atol=1e-4)
+        assert_allclose(model.decision_function(rows[:1]), expected[:1], atol=1e-4)
+
+
 def test_precomputed_and_callable_kernels(tmp_path):
     X, y = blobs(classes=3)
     weights, gram, options = np.arange(len(y)) % 3, rbf_kernel(X), {"standardize": False, "tol": 1e-6}

@@ -9,7 +9,8 @@ import scipy.sparse
 
 from fenlei.base.context import FitContext
 from fenlei.records import Record, require, require_array
-from fenlei.svm.gram import FormulaGram, GivenGram, Gram, Terms
+from fenlei.svm.common_columns import CommonColumns
+from fenlei.svm.gram import Columns, Form, FormulaGram, GivenGram, Gram, Terms
 from fenlei.svm.gram_loops import POLYNOMIAL, RBF, SIGMOID
 from fenlei.table.hyperplanes import Hyperplanes
 from fenlei.table.kept_rows import KeptRows
@@ -18,6 +19,7 @@ from fenlei.table.typed import Table
 
 _SHAPES = {"linear": POLYNOMIAL, "poly": POLYNOMIAL, "rbf": RBF, "sigmoid": SIGMOID}
 MOST_DEGREE = 1000
+_FEW_ROWS = 16
 
 
 class KernelFormula(Record):
@@ -35,8 +37,12 @@ class KernelFormula(Record):
         if self.name == "callable":
             known, new = left.merged(), right.merged()
             return GivenGram(lambda columns, rows: function(new[columns], known[rows]))
+        return FormulaGram(self.form, left, right)
+
+    @property
+    def form(self) -> Form:
         terms = (1.0, 0.0, 1) if self.name == "linear" else (self.gamma, self.coef0, self.degree)
-        return FormulaGram((_SHAPES[self.name], *terms), left, right)
+        return _SHAPES[self.name], *terms
 
     def validate(self) -> None:
         require(self.name in (*_SHAPES, "precomputed"), "kernel")
@@ -66,6 +72,14 @@ class Expansion(Record):
         return self.recipe.apply(self.vectors.table, self.formula.dtype)
 
     @functools.cached_property
+    def _common(self) -> CommonColumns:
+        return CommonColumns(self._matrix)
+
+    @functools.cached_property
+    def _columns(self) -> Columns:
+        return Columns(self.formula.form, self._common.made_dense(self._matrix), np.arange(len(self.support)))
+
+    @functools.cached_property
     def _terms(self) -> Terms:
         matrix = self.coefficients
         return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data
@@ -81,17 +95,23 @@ class Expansion(Record):
     def outputs(self, table: Table, function: Callable[..., Any], threads: int) -> np.ndarray:
         if self.formula.name == "linear":
             return self.hyperplanes.outputs(table, threads)
-        if self.recipe is None:
-            gram = precomputed_gram(table, self.support)
-        else:
-            gram = self.formula.gram(self._matrix, self.recipe.apply(table, self.formula.dtype, threads), function)
-        sums = gram.expand(
-            self._terms, np.arange(len(self.support)), np.arange(len(table)), FitContext(threads=threads)
-        )
+        sums = self._sums(table, function, threads)
         if not np.isfinite(sums).all():
             raise ValueError(f"row {np.argmin(np.isfinite(sums).all(axis=1))} is so large that the kernel overflows")
         sums += self.intercepts
         return sums
+
+    def _sums(self, table: Table, function: Callable[..., Any], threads: int) -> np.ndarray:
+        if self.recipe is None:
+            gram = precomputed_gram(table, self.support)
+        else:
+            matrix = self.recipe.apply(table, self.formula.dtype, threads)
+            # New rows are summed fastest as the columns, but that layout is wasted on a few, and slow if sparse.
+            if self.formula.name in _SHAPES and (len(table) <= _FEW_ROWS or matrix.sparse is not None):
+                return self._columns.weighted_sums(self._common.made_dense(matrix), self._terms, threads)
+            gram = self.formula.gram(self._matrix, matrix, function)
+        vectors, rows = np.arange(len(self.support)), np.arange(len(table))
+        return gram.expand(self._terms, vectors, rows, FitContext(threads=threads))
 
     def validate(self) -> None:
         require(isinstance(self.formula, KernelFormula), "kernel")

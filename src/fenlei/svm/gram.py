@@ -1,6 +1,7 @@
 """A kernel matrix that is never held whole: it computes the blocks that it is asked for."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,13 +10,14 @@ import scipy.sparse
 
 from fenlei.base.context import FitContext
 from fenlei.compute.threads import parallel_blocks
-from fenlei.compute.tiles import TILE_WIDTH, pack
-from fenlei.svm.gram_loops import RBF, add_rows, fill_block, fill_sparse_share
+from fenlei.compute.tiles import TILE_ROWS, TILE_WIDTH, pack
+from fenlei.svm.gram_loops import RBF, add_columns, add_rows, fill_block, fill_sparse_share
 from fenlei.table.matrix import Matrix
 from fenlei.table.typed import csr_parts
 
 # fill(rows, block, slots, threads) sets block[slots[i], :] to the kernel of rows[i] with each column.
 type Fill = Callable[[np.ndarray, np.ndarray, np.ndarray, int], None]
+type Form = tuple[int, float, float, int]  # shape, gamma, coef0, degree
 type Terms = tuple[np.ndarray, np.ndarray, np.ndarray]  # CSR by output: int64 bounds, int64 rows, float64 factors
 
 _BLOCK_CELLS = 1 << 19
@@ -73,54 +75,66 @@ class Gram:
         return outputs
 
 
+class Columns:
+    """Points laid out as the columns of a formula's kernel matrix, to be met by the rows of any matrix."""
+
+    def __init__(self, form: Form, points: Matrix, picks: np.ndarray) -> None:
+        self._form, self._count = form, len(picks)
+        self._panels, self._postings = pack(points.dense, picks), None
+        self._work = len(picks) * _cell_cost(points)
+        if points.sparse is not None:
+            sparse = points.sparse[picks]
+            owners = np.repeat(np.arange(len(picks)), np.diff(sparse.indptr))
+            squares = np.square(sparse.data, dtype=np.float64)
+            self._norms = np.bincount(owners, squares, padded(len(picks))).astype(np.float64)
+            self._postings = csr_parts(sparse.tocsc(), np.float32)
+
+    def fill(self, left: Matrix, rows: np.ndarray, block: np.ndarray, slots: np.ndarray, threads: int) -> None:
+        if left.sparse is not None:
+            parts, as_distances = csr_parts(left.sparse, np.float32), self._form[0] == RBF
+
+            def part(start: int, stop: int) -> None:
+                fixed = self._postings, self._norms, as_distances, np.zeros(len(self._norms)), block
+                fill_sparse_share(parts, rows[start:stop], *fixed, slots[start:stop])
+
+            share_out(part, len(rows), len(rows) * self._work, threads)
+        share_out(
+            lambda first, stop: fill_block(
+                left.dense, rows, self._panels, first, stop, self._form, left.sparse is not None, block, slots
+            ),
+            len(self._panels),
+            len(rows) * self._work,
+            threads,
+        )
+
+    def weighted_sums(self, left: Matrix, terms: Terms, threads: int) -> np.ndarray:
+        """As `Gram.expand`, for each row of `left`, with terms that are these columns."""
+        sums = np.empty((len(left), len(terms[0]) - 1))
+
+        def part(start: int, stop: int) -> None:
+            block = np.empty((stop - start, padded(self._count)), np.float32)
+            self.fill(left, np.arange(start, stop), block, np.arange(stop - start), 1)
+            add_columns(block, *terms, sums[start:stop])
+
+        parallel_blocks(part, len(left), min(max(_BLOCK_CELLS // (self._count + 1), TILE_ROWS), 64), threads)
+        return sums
+
+
+def _cell_cost(points: Matrix) -> float:
+    return 3 + points.dense.shape[1] / 12 + (0 if points.sparse is None else points.sparse.nnz / (len(points) + 1) / 4)
+
+
 @dataclasses.dataclass(eq=False)
 class FormulaGram(Gram):
-    form: tuple[int, float, float, int]  # shape, gamma, coef0, degree
+    form: Form
     left: Matrix
     right: Matrix
 
     def __post_init__(self) -> None:
-        sparse = self.left.sparse
-        self._left_parts = None if sparse is None else csr_parts(sparse, np.float32)
-        self.cell_cost = (
-            3 + self.left.dense.shape[1] / 12 + (0 if sparse is None else sparse.nnz / (len(self.left) + 1) / 4)
-        )
+        self.cell_cost = _cell_cost(self.left)
 
     def against(self, columns: np.ndarray) -> Fill:
-        panels = pack(self.right.dense, columns)
-        fill_sparse = None if self.right.sparse is None else self._sparse_against(self.right.sparse[columns])
-
-        def fill(rows: np.ndarray, block: np.ndarray, slots: np.ndarray, threads: int) -> None:
-            work = len(rows) * len(columns) * self.cell_cost
-            if fill_sparse:
-                fill_sparse(rows, block, slots, threads)
-            share_out(
-                lambda first, stop: fill_block(
-                    self.left.dense, rows, panels, first, stop, self.form, bool(fill_sparse), block, slots
-                ),
-                len(panels),
-                work,
-                threads,
-            )
-
-        return fill
-
-    def _sparse_against(self, columns: scipy.sparse.csr_array) -> Fill:
-        count = columns.shape[0]
-        owners = np.repeat(np.arange(count), np.diff(columns.indptr))
-        norms = np.bincount(owners, np.square(columns.data, dtype=np.float64), padded(count)).astype(np.float64)
-        postings = csr_parts(columns.tocsc(), np.float32)
-
-        def fill(rows: np.ndarray, block: np.ndarray, slots: np.ndarray, threads: int) -> None:
-            def part(start: int, stop: int) -> None:
-                picks, dots, as_distances = rows[start:stop], np.zeros(len(norms)), self.form[0] == RBF
-                fill_sparse_share(
-                    self._left_parts, picks, postings, norms, as_distances, dots, block, slots[start:stop]
-                )
-
-            share_out(part, len(rows), len(rows) * count * self.cell_cost, threads)
-
-        return fill
+        return functools.partial(Columns(self.form, self.right, columns).fill, self.left)
 
 
 @dataclasses.dataclass(eq=False)

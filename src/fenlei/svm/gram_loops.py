@@ -117,3 +117,16 @@ def add_rows(
                         values = load(block, slots[at] * pitch + column, TILE_WIDTH)
                         running = fma(convert(values, np.float64), factors[at], running)
                     store(sums, output * pitch + column, running)
+
+
+@kernel(reorder=True)
+def add_columns(
+    block: np.ndarray, bounds: np.ndarray, columns: np.ndarray, factors: np.ndarray, sums: np.ndarray
+) -> None:
+    """sums[row, o] = Σ factors[i] · block[row, columns[i]] over i in bounds[o]:bounds[o + 1]."""
+    for row in range(len(block)):
+        for output in range(sums.shape[1]):
+            total = 0.0
+            for at in range(np.uint64(bounds[output]), np.uint64(bounds[output + 1])):
+                total += factors[at] * block[row, np.uint64(columns[at])]
+            sums[row, output] = total

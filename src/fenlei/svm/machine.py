@@ -12,6 +12,7 @@ from fenlei.base.estimator import Estimator
 from fenlei.base.parameters import Between, Count, NonNegative, Positive, fitted
 from fenlei.base.sample import Sample
 from fenlei.records import require, require_array, require_indices
+from fenlei.svm.common_columns import CommonColumns
 from fenlei.svm.expansion import MOST_DEGREE, Expansion, KernelFormula, precomputed_gram
 from fenlei.svm.gram import Gram
 from fenlei.svm.nystroem import solve_on_landmarks
@@ -74,6 +75,8 @@ class KernelMachine(Estimator):
             formula.gamma = _scaled_gamma(recipe, matrix, sample.repeats, self.standardize, threads)
         else:
             formula.gamma = 1 / max(recipe.width, 1) if self.gamma == "auto" else float(self.gamma)
+        if name != "callable":
+            matrix = CommonColumns(matrix).made_dense(matrix)
         return formula, recipe, formula.gram(matrix, matrix, self.kernel)  # type: ignore[arg-type]
 
     def _solve(self, gram: Gram, problem: Problem, ranks: np.ndarray, context: FitContext) -> Solution:

@@ -62,6 +62,20 @@ def test_a_tree_built_on_several_threads():
     assert_nearest(fit(X, n_jobs=3), queries, naive(X, queries), 4)
 
 
+@pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
+@pytest.mark.parametrize("k", [3, 40])
+def test_many_sorted_float32_rows_among_themselves(algorithm, k):
+    X = np.sort(np.random.default_rng(0).normal(size=(1500, 1)), axis=0) + np.random.default_rng(1).random((1500, 4))
+    X = X.astype(np.float32)
+    expected = cdist(X, X) + np.diag(np.full(len(X), np.inf))
+    assert_nearest(fit(X, algorithm=algorithm), None, expected, k)
+
+
+def test_a_query_too_long_to_round():
+    X = np.random.default_rng(0).normal(size=(300, 20)) * 1e13
+    assert_nearest(fit(X), X[:9] * 1e3, naive(X, X[:9] * 1e3), 5)
+
+
 def test_columns_are_standardised():
     X, queries = np.split(np.random.default_rng(0).normal(size=(300, 3)) * [1, 1e6, 1e-3], [250])
     assert_nearest(fit(X, standardize=True), queries, cdist(queries, X, "seuclidean", V=X.var(axis=0)), 5)
@@ -74,6 +88,7 @@ def test_sparse_rows(metric, p):
     dense = X.toarray(), queries.toarray()
     expected = cdist(*dense[::-1], "cosine") if metric == "cosine" else naive(*dense, p)
     model = fit(X, metric=metric, p=p)
+    assert_allclose(model.kneighbors()[0], model.kneighbors(X, 6)[0][:, 1:])
     assert_allclose(model.kneighbors(queries)[0], np.sort(expected, axis=1)[:, :5])
     assert_allclose(np.take_along_axis(expected, model.kneighbors(queries)[1], 1), np.sort(expected, axis=1)[:, :5])
 

@@ -11,6 +11,7 @@ from fenlei.base.context import FitContext
 from fenlei.base.estimator import Classifier
 from fenlei.base.parameters import Between, Count, fitted
 from fenlei.base.sample import Sample
+from fenlei.compute.threads import parallel_blocks
 from fenlei.neighbors.electorate import Electorate
 from fenlei.neighbors.learner import MetricLearner
 from fenlei.neighbors.mahalanobis import whitening
@@ -24,6 +25,13 @@ from fenlei.table.typed import Table
 _POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
 _OPTIONS = {"mahalanobis": {"V", "VI"}, "learned": {"learner"}}
 _MOST_LEFT_OUT = 20_000  # rows that score each k: enough to tell accuracies a quarter of a point apart
+
+
+def _copy(rows: np.ndarray, threads: int) -> np.ndarray:
+    copy = np.empty_like(rows)
+    block = (1 << 20) // (rows.shape[1] + 1) + 1
+    parallel_blocks(lambda start, stop: np.copyto(copy[start:stop], rows[start:stop]), len(rows), block, threads)
+    return copy
 
 
 class KNeighborsClassifier(Classifier):
@@ -51,7 +59,9 @@ class KNeighborsClassifier(Classifier):
 
     def _fit(self, sample: Sample, context: FitContext) -> None:
         table = sample.table
-        rows = KeptRows(table.schema, table.dense.copy(), None if table.sparse is None else table.sparse.copy())
+        rows = KeptRows(
+            table.schema, _copy(table.dense, context.threads), None if table.sparse is None else table.sparse.copy()
+        )
         space = self._learn_space(sample, context)
         self.electorate_ = Electorate(space, self.algorithm, rows, sample.rows, sample.y, sample.weights)
         self.electorate_.index(context.threads)
@@ -86,11 +96,7 @@ class KNeighborsClassifier(Classifier):
         chosen = np.sort(context.random().permutation(count)[:_MOST_LEFT_OUT])
         most = max(min(count - 1, max(30, min(math.isqrt(count), 100))), 1)
         found = self.electorate_.search_among_themselves(chosen, groups, most, context)
-        truth, weights = sample.y[chosen], sample.weights[chosen]
-        guesses = (
-            self.electorate_.vote(found, k, self.weights == "distance").argmax(axis=1) for k in range(1, most + 1)
-        )
-        return np.array([np.average(guess == truth, weights=weights) for guess in guesses])
+        return self.electorate_.accuracy_by_k(found, chosen, self.weights == "distance")
 
     def _proba(self, table: Table, threads: int) -> np.ndarray:
         return self.electorate_.shares(table, self.n_neighbors_, self.weights == "distance", threads)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fenlei.base.context import FitContext
 from fenlei.neighbors.indexes import Algorithm, Found, Index, Voters
-from fenlei.neighbors.nearest import take_votes
+from fenlei.neighbors.nearest import score_every_k, take_votes
 from fenlei.neighbors.spaces import Space
 from fenlei.records import Record, require, require_array, require_indices
 from fenlei.table.kept_rows import KeptRows
@@ -54,15 +54,18 @@ class Electorate(Record):
         voters = *self._voters[:2], read_only(groups)
         return self.index(context.threads).nearest(points, k, voters, self.class_count, context, groups[chosen])
 
-    def vote(self, found: Found, k: int, by_distance: bool) -> np.ndarray:
-        shares = np.empty((len(found[0]), self.class_count))
-        take_votes(found, self._voters, k, by_distance, shares)
-        return shares
+    def accuracy_by_k(self, found: Found, chosen: np.ndarray, by_distance: bool) -> np.ndarray:
+        """Of the training rows `chosen`, given their neighbours: weighted, for k = 1, 2, …"""
+        scores = np.zeros(found[0].shape[1])
+        score_every_k(found, self._voters, chosen, by_distance, np.empty((2, self.class_count)), scores)
+        return scores / self.weights[chosen].sum()
 
     def shares(self, table: Table, k: int, by_distance: bool, threads: int) -> np.ndarray:
         context, block = FitContext(threads=threads), _BLOCK_CELLS // (table.dense_count + 2 * k + self.class_count) + 1
         if len(table) <= block:
-            return self.vote(self.search(table, k, context), k, by_distance)
+            shares = np.zeros((len(table), self.class_count))
+            take_votes(self.search(table, k, context), self._voters, by_distance, shares)
+            return shares
         parts = (table.take(slice(start, start + block)) for start in range(0, len(table), block))
         return np.concatenate([self.shares(part, k, by_distance, threads) for part in parts])
 

@@ -1,5 +1,9 @@
-"""Exact searches, one for each shape of table. All measure in float64 from differences, which are then scaled."""
+"""Exact searches, one for each shape of table. All measure in float64 from differences, which are then scaled.
 
+Dense points may be float32 or float64.
+"""
+
+import itertools
 import math
 from typing import Any, Literal
 
@@ -9,11 +13,12 @@ import scipy.sparse
 from fenlei.base.context import FitContext
 from fenlei.compute.threads import parallel_blocks, parallel_map
 from fenlei.compute.tiles import TILE_ROWS, TILE_WIDTH, pack
+from fenlei.compute.vectors import aligned_zeros
 from fenlei.neighbors import tree_loops
-from fenlei.neighbors.nearest import NO_ROW
+from fenlei.neighbors.nearest import NO_ROW, empty_ranking
 from fenlei.neighbors.sparse_loops import search_sparse
 from fenlei.neighbors.tile_loops import round_points, search_tiles
-from fenlei.neighbors.tree_loops import LEAF, STACK
+from fenlei.neighbors.tree_loops import FAN, LEAF, STACK, middle_of
 from fenlei.table.typed import csr_parts, read_only
 
 type Algorithm = Literal["auto", "brute", "kd_tree"]
@@ -21,6 +26,7 @@ type Found = tuple[np.ndarray, ...]  # as `nearest.py` describes, like Voters
 type Voters = tuple[np.ndarray, ...]
 
 _CHUNK_CELLS = 1 << 15  # of panels, to stay in the L2 cache while a block of queries passes
+_MOST_CHUNK_PANELS = 16  # for their scores to stay in the L1 cache
 _BLOCK_WORK = 1 << 31  # cells compared between two checkpoints
 
 
@@ -46,6 +52,7 @@ class Index:
         def part(start: int, stop: int) -> None:
             context.checkpoint()
             some = queries if stop - start == count else queries[start:stop]
+            some = read_only(some.astype(np.float64, copy=False)) if isinstance(some, np.ndarray) else some
             self._search(some, tuple(array[start:stop] for array in found), voters)
 
         block = min(self.block, max(-(-count // (context.threads * TILE_ROWS)), 4) * TILE_ROWS)
@@ -60,55 +67,91 @@ class TileIndex(Index):
 
     def __init__(self, points: np.ndarray, scales: np.ndarray, threads: int) -> None:
         self._points, self._scales = read_only(points), scales
-        self._centre = np.median(points[:: len(points) // 32 + 1], axis=0)
-        codes, sizes = self._rounded(self._points, threads)
-        self._panels, self._sizes = pack(codes, threads=threads), pack(sizes[: len(points)])
-        self._chunk = min(_CHUNK_CELLS // (codes.shape[1] * TILE_WIDTH + 1) + 1, 32)
-        # In a table sorted by some column, each row would otherwise be nearer than the last, and all be measured.
+        count, width = points.shape
+        sample = np.sort(points[:: count // 32 + 1], axis=0)
+        self._centre = sample[len(sample) // 2].astype(np.float64)
+        self._panels = aligned_zeros((-(-count // TILE_WIDTH), (width + 1) // 2, TILE_WIDTH), np.int32)
+        self._sizes = aligned_zeros((len(self._panels), 2, TILE_WIDTH), np.float32)
+
+        def fill(start: int, stop: int) -> None:
+            codes, sizes = self._rounded(self._points[start * TILE_WIDTH : stop * TILE_WIDTH])
+            self._panels[start:stop], self._sizes[start:stop] = pack(codes), pack(sizes[: len(codes)])
+
+        parallel_blocks(fill, len(self._panels), (1 << 12) // width + 1, threads)
+        self.holds_every_point = bool(np.isfinite(self._sizes).all())
+        self._sizes[-1, 1, (count - 1) % TILE_WIDTH + 1 :] = np.inf
+        self._chunk = min(_CHUNK_CELLS // self._panels[0].size + 1, _MOST_CHUNK_PANELS)
+        # In a table sorted by some column, each row would otherwise be nearer than the last, and all be listed.
         starts = np.arange(0, len(self._panels), self._chunk)
         self._chunk_starts = starts[np.argsort(np.arange(len(starts)) * 0.6180339887498949 % 1)]
         self.block = min(max(_BLOCK_WORK // (points.size + 1) // TILE_ROWS, 16), 40) * TILE_ROWS
 
-    def _rounded(self, points: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
+    def _rounded(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sizes run on, for a last tile that is not full."""
         count, width = points.shape
         codes, sizes = np.zeros((count, width + width % 2), np.int16), np.zeros((count + TILE_ROWS, 2), np.float32)
-        parallel_blocks(
-            lambda a, b: round_points(points[a:b], self._centre, self._scales, codes[a:b], sizes[a:b]),
-            count,
-            (1 << 18) // (width + 1) + 1,
-            threads,
-        )
+        round_points(points, self._centre, self._scales, codes, sizes)
         return codes.view(np.int32), sizes
 
     def _search(self, queries: np.ndarray, found: Found, voters: Voters) -> None:
-        queries = read_only(queries)
-        limits = np.full(len(queries) + TILE_ROWS, np.inf, np.float32)
-        limits[len(queries) :] = -np.inf
-        fixed = self._points, self._scales, self._panels, self._sizes, self._chunk_starts, self._chunk
-        search_tiles(*fixed, queries, *self._rounded(queries, 1), limits, np.empty(TILE_ROWS, np.int64), found, voters)
+        count, k = found[0].shape
+        room = count, 2 * k + 2 * TILE_WIDTH
+        shortlists = (
+            np.empty(room, np.float32),
+            np.empty(room, np.int64),
+            np.zeros(count, np.int64),
+            np.full(count, np.inf, np.float32),
+            empty_ranking(count, k, np.float32),
+        )
+        block = aligned_zeros((TILE_ROWS, self._chunk * TILE_WIDTH), np.float32)
+        fixed = self._panels, self._sizes, self._chunk_starts, (self._points, queries, self._scales)
+        search_tiles(*fixed, *self._rounded(queries), block, shortlists, found, voters)
 
 
 class TreeIndex(Index):
     block = 1024
 
     def __init__(self, points: np.ndarray, scales: np.ndarray, p: float, threads: int) -> None:
-        points = read_only(points)
-        self.root, self._p, self._scales, self._order = p, p, scales, np.arange(len(points))
-        leaves = -(-len(points) // LEAF)
-        shared, nodes = (points, scales, self._order, np.empty(len(points))), [(0, leaves)]
-        while len(nodes) < threads and leaves > 256 * len(nodes):
-            parallel_map(lambda node: tree_loops.split_node(*shared, *node), nodes, threads)
-            nodes = [half for low, high in nodes for half in ((low, (low + high) // 2), ((low + high) // 2, high))]
-        parallel_map(
-            lambda node: tree_loops.split_subtree(*shared, *node, np.empty((STACK, 2), np.int64)), nodes, threads
-        )
-        self._panels = pack(points, self._order, LEAF, threads)
-        self._boxes = np.empty((leaves, points.shape[1], 4))
-        tree_loops.measure_boxes(self._panels, np.empty((2 * leaves, 2), np.int64), self._boxes)
+        points, order, leaves = read_only(points), np.arange(len(points)), -(-len(points) // LEAF)
+        self.root, self._cuts = p, np.zeros((leaves, 2))
+        shared, runs = (points, scales, order, np.empty(len(points)), self._cuts), [(0, leaves)]
+        while large := [(low, high) for low, high in runs if high - low > max(leaves // (3 * threads), 256)]:
+            parallel_map(lambda run: tree_loops.split_node(*shared, *run), large, threads)
+            halves = [half for run in large for half in itertools.pairwise((run[0], middle_of(*run), run[1]))]
+            runs = halves + [run for run in runs if run not in large]
+        parallel_map(lambda run: tree_loops.split_subtree(*shared, *run, np.empty((STACK, 2), np.int64)), runs, threads)
+        panels = pack(points, order, LEAF, threads)
+        self._fixed = panels, order, *_boxes_around(panels), scales, p
+
+    def nearest(
+        self, queries: Any, k: int, voters: Voters, class_count: int, context: FitContext, groups: Any = None
+    ) -> Found:
+        """Many queries are taken in the order of their leaves, so that each finds the cache as it needs it."""
+        if len(queries) <= self.block:
+            return super().nearest(queries, k, voters, class_count, context, groups)
+        leaves, places = np.zeros((2, len(queries)), np.int64)
+        tree_loops.find_leaves(self._cuts, read_only(queries), leaves)
+        order = np.argsort(leaves)
+        places[order] = np.arange(len(order))
+        groups = None if groups is None else groups[order]
+        found = super().nearest(queries.take(order, axis=0), k, voters, class_count, context, groups)
+        return tuple(part.take(places, axis=0) for part in found)
 
     def _search(self, queries: np.ndarray, found: Found, voters: Voters) -> None:
-        fixed = self._panels, self._order, self._boxes, self._scales, self._p
-        tree_loops.search_tree(*fixed, read_only(queries), np.empty((STACK, 3)), np.empty(LEAF), found, voters)
+        tree_loops.search_tree(*self._fixed, queries, np.empty((STACK, FAN)), np.empty(LEAF), found, voters)
+
+
+def _boxes_around(panels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes' boxes, level by level from the root, and where each level starts. A missing child's box is empty."""
+    levels: list[np.ndarray] = []
+    lows = highs = panels
+    while not levels or len(lows) > 1:
+        nodes, width = -(-len(lows) // FAN), panels.shape[1]
+        ends = np.full((nodes * FAN, width, 2), [np.inf, -np.inf])
+        tree_loops.measure_ends(lows, highs, ends)
+        levels.insert(0, ends.reshape(nodes, FAN, width, 2).transpose(0, 2, 3, 1))
+        lows, highs = levels[0][:, :, 0].copy(), levels[0][:, :, 1].copy()
+    return np.ascontiguousarray(np.concatenate(levels)), np.cumsum([0, *map(len, levels[:-1])])
 
 
 class ScanIndex(Index):
@@ -122,7 +165,7 @@ class ScanIndex(Index):
         self._loop = tree_loops.search_leaves if caps is None else tree_loops.search_gower
 
     def _search(self, queries: np.ndarray, found: Found, voters: Voters) -> None:
-        self._loop(*self._fixed, read_only(queries), np.empty(LEAF), found, voters)
+        self._loop(*self._fixed, queries, np.empty(LEAF), found, voters)
 
 
 class SparseIndex(Index):
@@ -136,7 +179,8 @@ class SparseIndex(Index):
         self._fixed = csr_parts(points, np.float64), csr_parts(postings, np.float64), norms, scales, p
 
     def _search(self, queries: scipy.sparse.csr_array, found: Found, voters: Voters) -> None:
-        search_sparse(*self._fixed, csr_parts(queries, np.float64), np.zeros(self._count), found, voters)
+        rankings = empty_ranking(len(found[0]), found[0].shape[1], np.float64)
+        search_sparse(*self._fixed, csr_parts(queries, np.float64), np.zeros(self._count), rankings, found, voters)
 
 
 def build_index(points: Any, scales: np.ndarray, p: float, algorithm: Algorithm, threads: int) -> Index:
@@ -145,8 +189,9 @@ def build_index(points: Any, scales: np.ndarray, p: float, algorithm: Algorithm,
         return SparseIndex(points, scales, p)
     count, width = points.shape
     has_tiles = p == 2 and 0 < width < 1 << 20
-    if algorithm == "kd_tree" or (
-        algorithm == "auto" and math.log2(count) > (width + 7 if has_tiles else width / 2 + 6)
-    ):
+    widest_tree = math.log2(count) / 2 + 2 if has_tiles else math.log2(count) - 2
+    if algorithm == "kd_tree" or (algorithm == "auto" and width < widest_tree):
         return TreeIndex(points, scales, p, threads)
-    return TileIndex(points, scales, threads) if has_tiles else ScanIndex(points, scales, p)
+    if has_tiles and (index := TileIndex(points, scales, threads)).holds_every_point:
+        return index
+    return ScanIndex(points, scales, p)

@@ -9,11 +9,28 @@ rows of its own group. A search may use any increasing function of the distance.
 import numpy as np
 
 from fenlei.compute.jit import inline, kernel
+from fenlei.compute.vectors import load, maximum, minimum, store
 
 NO_ROW = 2**62
 
+_LANES = 16
 
-@kernel
+
+def empty_ranking(count: int, k: int, dtype: type[np.floating]) -> np.ndarray:
+    """Rows for `rank`. Element k of each is the k-th smallest score that it has been given."""
+    ranking = np.full((count, 1 + -(-k // _LANES) * _LANES), np.inf, dtype)
+    ranking[:, 0] = -np.inf
+    return ranking
+
+
+@inline
+def rank(ranking: np.ndarray, score: float) -> None:
+    """Insert into a sorted row, without a branch."""
+    for at in range(len(ranking) - _LANES, 0, -_LANES):
+        store(ranking, at, minimum(maximum(load(ranking, at - 1, _LANES), score), load(ranking, at, _LANES)))
+
+
+@inline
 def offer(
     found: tuple[np.ndarray, ...], voters: tuple[np.ndarray, ...], query: int, row: int, distance: float
 ) -> float:
@@ -43,45 +60,78 @@ def offer(
 
 
 @inline
+def _closeness(distances: np.ndarray, place: int, by_distance: bool) -> float:
+    """Relative to the nearest, so that rows at distance zero take the whole vote."""
+    return distances[0] / distances[place] if by_distance and distances[place] > distances[0] else 1.0
+
+
+@inline
 def _vote(
     found: tuple[np.ndarray, ...],
     voters: tuple[np.ndarray, ...],
     query: int,
     k: int,
     by_distance: bool,
+    inside: int,
+    settled: np.ndarray,
     votes: np.ndarray,
-) -> None:
-    """The votes of the k nearest. Rows tied for the last places share them equally."""
+) -> int:
+    """The votes of the k nearest. Rows tied for the last places share them equally.
+
+    `settled` holds the votes of the first `inside` rows, which are nearer than the k-th. It is brought up to date, and
+    the new `inside` returned, so that the next k can go on from there.
+    """
     distances, rows, tied = found[0][query], found[1][query], found[2][query]
     classes, weights, _ = voters
-    edge = distances[k - 1]
-    inside, reach = k - 1, k
-    while inside and distances[inside - 1] == edge:
-        inside -= 1
+    edge, reach = distances[k - 1], k
+    while distances[inside] < edge:
+        settled[classes[rows[inside]]] += weights[rows[inside]] * _closeness(distances, inside, by_distance)
+        inside += 1
     while reach < len(distances) and distances[reach] == edge:
         reach += 1
     overflows = reach == len(distances)
     # Scaled to whole numbers, so that rounding cannot decide between classes with equal votes.
-    share, whole = float(k - inside), reach - inside + overflows * tied[-1]
-    if by_distance:  # relative to the nearest, so that rows at distance zero take the whole vote
-        share *= distances[0] / edge if edge > distances[0] else 1.0
+    share, whole = (k - inside) * _closeness(distances, k - 1, by_distance), reach - inside + overflows * tied[-1]
     for label in range(len(votes)):
-        votes[label] = overflows * share * tied[label]
-    for place in range(reach):
+        votes[label] = whole * settled[label] + overflows * share * tied[label]
+    for place in range(inside, reach):
         if rows[place] != NO_ROW:
-            closeness = distances[0] / distances[place] if by_distance and distances[place] > distances[0] else 1.0
-            votes[classes[rows[place]]] += weights[rows[place]] * (closeness * whole if place < inside else share)
+            votes[classes[rows[place]]] += weights[rows[place]] * share
+    return inside
 
 
 @kernel
 def take_votes(
-    found: tuple[np.ndarray, ...], voters: tuple[np.ndarray, ...], k: int, by_distance: bool, shares: np.ndarray
+    found: tuple[np.ndarray, ...], voters: tuple[np.ndarray, ...], by_distance: bool, shares: np.ndarray
 ) -> None:
-    """shares[query] = each class's share of the vote of the first k in the list; zeros if the list is empty."""
+    """shares[query], which starts at zero, becomes each class's share of the vote of the whole list."""
     for query in range(len(shares)):
         votes, total = shares[query], 0.0
-        _vote(found, voters, query, k, by_distance, votes)
+        _vote(found, voters, query, found[0].shape[1], by_distance, np.int64(0), votes, votes)
         for label in range(len(votes)):
             total += votes[label]
-        for label in range(len(votes) if total else 0):
+        for label in range(len(votes)):
             votes[label] /= total
+
+
+@kernel
+def score_every_k(
+    found: tuple[np.ndarray, ...],
+    voters: tuple[np.ndarray, ...],
+    selves: np.ndarray,
+    by_distance: bool,
+    scratch: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """scores[k − 1] += the weight of each of the queries, the rows `selves`, whose class the first k would elect."""
+    settled, votes = scratch[0], scratch[1]
+    for query in range(len(selves)):
+        inside = np.int64(0)
+        for label in range(len(settled)):
+            settled[label] = 0.0
+        for k in range(1, len(scores) + 1):
+            inside = _vote(found, voters, query, k, by_distance, inside, settled, votes)
+            winner, most = 0, votes[0]
+            for label in range(1, len(votes)):
+                winner, most = label if votes[label] > most else winner, max(votes[label], most)
+            scores[k - 1] += (winner == voters[0][selves[query]]) * voters[1][selves[query]]

@@ -6,10 +6,11 @@ respect to them. `labels` is the rows' float32 classes, padded with −1.
 
 import numpy as np
 
-from fenlei.compute.jit import kernel
-from fenlei.compute.tiles import TILE_ROWS, TILE_WIDTH, row_starts, squared_distance_tile
+from fenlei.compute.jit import inline, kernel
+from fenlei.compute.tiles import TILE_ROWS, TILE_WIDTH, product_tile, row_starts, squared_distance_tile
 from fenlei.compute.vectors import bits, exp, load, minimum, smallest, splat, store, total, where
 
+_RUN = 16 * TILE_ROWS  # rows whose points and slopes stay in the cache for both products
 _FAR = 30.0  # beyond the nearest row by this much, a weight is zero: tiny ones would slow the products that follow
 
 
@@ -28,6 +29,31 @@ def fill_distances(points: np.ndarray, first: int, panels: np.ndarray, block: np
         block[row, first + row] = np.inf
         for column in range(len(points), pitch):
             block[row, column] = np.inf
+
+
+@inline
+def _add_product(left: np.ndarray, at: int, down: int, along: int, right: np.ndarray, sums: np.ndarray) -> None:
+    """sums[i] += Σₖ left[at + i · down + k · along] · right[k]. Both have rows of one length, in whole tiles."""
+    pitch, left = sums.shape[1], left[at:]
+    for column in range(0, pitch, TILE_WIDTH):
+        for top in range(0, len(sums), TILE_ROWS):
+            tile = product_tile(left, row_starts(top, len(sums), down), along, right, column, pitch, len(right))
+            for row in range(TILE_ROWS):
+                if top + row < len(sums):
+                    at = (top + row) * pitch + column
+                    store(sums, at, load(sums, at, TILE_WIDTH) + tile[row])
+
+
+@kernel
+def add_pulls(block: np.ndarray, pitch: int, first: int, points: np.ndarray, sums: np.ndarray) -> None:
+    """For each slope s between an anchor i and a row j: sums[i] += s · points[j], and sums[j] += s · points[i].
+
+    The block comes flattened, from rows of length `pitch`.
+    """
+    stop = first + len(block) // pitch
+    for start in range(0, len(points), _RUN):
+        _add_product(block, start, pitch, 1, points[start : start + _RUN], sums[first:stop])
+        _add_product(block, start, 1, pitch, points[first:stop], sums[start : start + _RUN])
 
 
 @kernel

@@ -10,7 +10,8 @@ import numpy as np
 from fenlei.base.context import FitContext
 from fenlei.compute.threads import parallel_blocks
 from fenlei.compute.tiles import TILE_ROWS, TILE_WIDTH, pack
-from fenlei.neighbors.pair_loops import fill_distances
+from fenlei.compute.vectors import aligned_zeros
+from fenlei.neighbors.pair_loops import add_pulls, fill_distances
 
 # slopes(block, first anchor) turns squared distances into the loss's derivatives, and returns the anchors' loss.
 type Slopes = Callable[[np.ndarray, int], float]
@@ -72,17 +73,19 @@ class Pairs:
     def loss_and_gradient(self, components: np.ndarray, slopes: Slopes) -> tuple[float, np.ndarray]:
         """With z = components · x and S the slopes, the gradient in zᵢ is 2 Σⱼ (Sᵢⱼ + Sⱼᵢ)(zᵢ − zⱼ)."""
         points = self.project(components)
-        extended = np.hstack([points, np.ones((len(points), 1), np.float32)])  # so that the products also sum S
+        count, width = points.shape
+        extended = aligned_zeros((count, (width // TILE_WIDTH + 1) * TILE_WIDTH), np.float32)
+        extended[:, :width], extended[:, width] = points, 1  # so that the products also sum S
 
         def part(blocks: Iterator[tuple[np.ndarray, int]]) -> tuple[float, np.ndarray]:
-            loss, sums = 0.0, np.zeros(extended.shape, np.float32)
+            loss, sums = 0.0, aligned_zeros(extended.shape, np.float32)
             for block, first in blocks:
                 loss += slopes(block, first)
-                anchors, block = slice(first, first + len(block)), block[:, : len(points)]
-                sums[anchors] += block @ extended
-                sums += block.T @ extended[anchors]
+                add_pulls(block.ravel(), block.shape[1], first, extended, sums)
             return loss, sums
 
         losses, partial_sums = zip(*self.in_parts(points, part), strict=True)
-        sums = sum(partial_sums[1:], partial_sums[0].astype(np.float64))
-        return sum(losses), 2 * (self.X.T @ (sums[:, -1:] * points - sums[:, :-1])).T
+        sums = partial_sums[0]
+        for more in partial_sums[1:]:
+            sums += more
+        return sum(losses), 2 * (self.X.T @ (sums[:, width, None] * points - sums[:, :width])).T

@@ -33,6 +33,9 @@ class MinkowskiSpace(Record):
         )
 
     def points(self, table: Table, threads: int) -> Any:
+        is_plain = self.recipe.width == len(self.recipe.numbers) == table.dense_count
+        if is_plain and not np.isnan(table.dense.max(initial=0)):
+            return table.dense
         return self._unscaled.apply(table, np.float64, threads).merged()
 
     def index(self, points: Any, algorithm: Algorithm, threads: int) -> Index:

@@ -7,7 +7,7 @@ form cancels, so it only decides which rows are worth measuring directly.
 import numpy as np
 
 from fenlei.compute.jit import inline, kernel
-from fenlei.neighbors.nearest import offer
+from fenlei.neighbors.nearest import offer, rank
 
 _ROUNDING = 1e-11
 
@@ -43,6 +43,7 @@ def search_sparse(
     p: float,
     queries: tuple[np.ndarray, ...],
     shared: np.ndarray,
+    rankings: np.ndarray,
     found: tuple[np.ndarray, ...],
     voters: tuple[np.ndarray, ...],
 ) -> None:
@@ -62,8 +63,13 @@ def search_sparse(
             else:
                 for posting in range(start, stop):
                     shared[rows[posting]] += term + _term(values[posting], p) - _term(values[posting] - cell, p)
-        last = np.inf
+        ranking, group, k = rankings[query], found[3][query], found[0].shape[1]
+        for row in range(len(norms) if p != np.inf else 0):
+            most = (norm + norms[row]) * (1 + _ROUNDING) - shared[row]
+            if most < ranking[k] and (group < 0 or group != voters[2][row]):
+                rank(ranking, most)
+        last = ranking[k]
         for row in range(len(norms)):
             if not (norm + norms[row]) * (1 - _ROUNDING) - shared[row] > last:
-                last = offer(found, voters, query, row, _distance(points, row, queries, query, scales, p))
+                last = min(last, offer(found, voters, query, row, _distance(points, row, queries, query, scales, p)))
             shared[row] = 0.0

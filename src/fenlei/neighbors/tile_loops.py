@@ -1,19 +1,23 @@
 """Exact Euclidean search by tiles of 16-bit integers, which only decide what is worth measuring in float64.
 
-A point x, centred and scaled, is rounded to step · n with whole n, leaving an error e = |x − step · n|. By the triangle
-inequality, x can be within r of a query q only if their rounded forms are within r + e_q + e_x. With e_x ≤ ρ |x| and
-|x| ≤ |q| + r, that is a test of ½|x|² − x · q against one number for each query.
+A point x, centred and scaled, is rounded to step · n with whole n, which moves it by at most ρ |x|. Its score for a
+query q is ½|x|² − x · q of the rounded forms, which orders points as their distance does. By the triangle inequality,
+the k-th best score so far sets a limit on the score of any true neighbour. Points under the limit go on the query's
+shortlist, and those still under it at the end are measured.
 
 `codes` is int16 [points, even width], and `sizes` float32 [points, 2]: the step, and half the rounded squared norm.
+`shortlists` is (scores [queries, room], points [queries, room], lengths, limits, rankings).
 """
+
+from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from fenlei.compute.jit import inline, kernel
 from fenlei.compute.tiles import TILE_ROWS, TILE_WIDTH, paired_product_tile, row_starts
-from fenlei.compute.vectors import bits, convert, fma, load
-from fenlei.neighbors.nearest import offer
+from fenlei.compute.vectors import bits, convert, fma, lane, load, minimum, smallest, splat, store, where
+from fenlei.neighbors.nearest import offer, rank
 
 _LENGTH = 32000.0  # of each n, so that no product overflows
 _SHORTEST, _LONGEST = 1e-15, 1e15  # lengths whose squares float32 holds
@@ -24,7 +28,7 @@ _ROUNDING = 2e-6  # generous for float32's part in the test, relative to the squ
 def round_points(
     points: np.ndarray, centre: np.ndarray, scales: np.ndarray, codes: np.ndarray, sizes: np.ndarray
 ) -> None:
-    """A point too long to round gets NaN for its size, which passes every test."""
+    """A point too long to round gets an infinite norm. As a query, it then has no limit."""
     width = points.shape[1]
     for row in range(len(points)):
         squared = 0.0
@@ -39,7 +43,7 @@ def round_points(
             codes[row, at] = np.int32(code)
             whole += code * code
         sizes[row, 0] = step
-        sizes[row, 1] = whole * step * step / 2 if inverse else np.nan
+        sizes[row, 1] = whole * step * step / 2 if inverse else np.inf
 
 
 @kernel(reorder=True)
@@ -52,58 +56,111 @@ def _squared_distance(a: np.ndarray, b: np.ndarray, scales: np.ndarray) -> float
 
 
 @inline
-def _limit(squared_radius: float, half_norm: float, width: int) -> float:
-    """The most that ½|x|² − x · q can be for a point within the radius."""
-    radius, length = np.sqrt(squared_radius), np.sqrt(2.0 * half_norm)
-    relative_error = 0.52 * np.sqrt(width) / _LENGTH
-    reach = radius + relative_error * (2 * length + radius + 2 * _SHORTEST) * (1 + 2 * relative_error)
+def _limit(score: float, half_norm: float, width: int) -> float:
+    """The most that a point can score and yet be as near as one with this score."""
+    length, error = np.sqrt(2.0 * half_norm), 0.52 * np.sqrt(width) / _LENGTH
+    reach = np.sqrt(max(2.0 * score + 2.0 * half_norm, 0.0) * (1 + 3 * _ROUNDING) + 16 * _ROUNDING * half_norm)
+    for _ in range(2):  # from the one point's rounded distance to its true one, and back for the other point
+        reach += error * (2 * length + reach + 2 * _SHORTEST) * (1 + 2 * error)
     return reach * reach / 2 - half_norm + _ROUNDING * (length + reach) ** 2
+
+
+@inline
+def _tighten(limits: np.ndarray, query: int, score: float, sizes: np.ndarray, width: int) -> None:
+    limit = _limit(score, sizes[query, 1], width)
+    if limit < limits[query]:
+        limits[query] = limit
+
+
+@inline
+def _lowest_by_lane(scores: np.ndarray) -> Any:
+    lowest = load(scores, 0, TILE_WIDTH)
+    for at in range(TILE_WIDTH, len(scores), TILE_WIDTH):
+        lowest = minimum(load(scores, at, TILE_WIDTH), lowest)
+    return lowest
+
+
+@inline
+def _kth_smallest(lanes: Any, k: int) -> float:
+    ranks = splat(np.float32(0), TILE_WIDTH)
+    for at in range(TILE_WIDTH):
+        ranks = where(lanes >= lane(lanes, at), ranks + 1, ranks)
+    return smallest(where(ranks >= k, lanes, np.inf))
+
+
+@kernel
+def _prune(
+    exact: tuple[np.ndarray, ...],
+    shortlists: tuple[np.ndarray, ...],
+    query: int,
+    most: int,
+    found: tuple[np.ndarray, ...],
+    voters: tuple[np.ndarray, ...],
+) -> None:
+    """Drop what the limit has passed. If more than `most` remain, measure them, and empty the shortlist."""
+    points, queries, scales = exact
+    scores, listed, lengths, limits, _ = shortlists
+    length = 0
+    for at in range(lengths[query]):
+        scores[query, length], listed[query, length] = scores[query, at], listed[query, at]
+        length += scores[query, at] < limits[query]
+    lengths[query] = length if length <= most else 0
+    for at in range(length - lengths[query]):
+        point = listed[query, at]
+        offer(found, voters, query, point, _squared_distance(points[point], queries[query], scales))
 
 
 @kernel
 def search_tiles(
-    points: np.ndarray,
-    scales: np.ndarray,
     panels: np.ndarray,
     panel_sizes: np.ndarray,
     chunk_starts: np.ndarray,
-    chunk: int,
-    queries: np.ndarray,
+    exact: tuple[np.ndarray, ...],
     codes: np.ndarray,
     sizes: np.ndarray,
-    limits: np.ndarray,
-    near: np.ndarray,
+    block: np.ndarray,
+    shortlists: tuple[np.ndarray, ...],
     found: tuple[np.ndarray, ...],
     voters: tuple[np.ndarray, ...],
 ) -> None:
     """Offer squared distances. `panels` and `panel_sizes` are the points' codes, as int32, and sizes, both packed.
 
-    The queries' `sizes` and `limits` run on to the end of a tile, where the limits are −∞. `near` is scratch.
+    `exact` is (points, queries, scales). `block` is room for the scores of TILE_ROWS queries on a chunk of panels.
     """
-    depth = codes.shape[1]
+    (count, depth), pitch, k, (point_count, width) = codes.shape, block.shape[1], found[0].shape[1], exact[0].shape
+    listed_scores, listed, lengths, limits, rankings = shortlists
     for begin in chunk_starts:
-        for top in range(0, len(queries), TILE_ROWS):
-            starts = row_starts(top, len(queries), depth)
-            for panel in range(begin, min(begin + chunk, len(panels))):
+        end, first = min(begin + pitch // TILE_WIDTH, len(panels)), begin * TILE_WIDTH
+        for top in range(0, count, TILE_ROWS):
+            starts = row_starts(top, count, depth)
+            for panel in range(begin, end):
                 sums = paired_product_tile(codes, starts, 1, panels, panel * depth * TILE_WIDTH, TILE_WIDTH, depth)
                 steps = load(panel_sizes, 2 * panel * TILE_WIDTH, TILE_WIDTH)
                 half_norms = load(panel_sizes, (2 * panel + 1) * TILE_WIDTH, TILE_WIDTH)
-                any_near = 0
                 for row in range(TILE_ROWS):
-                    at = np.uint64(top + row)
-                    scores = fma(convert(sums[row], np.float32) * steps, -sizes[at, 0], half_norms)
-                    near[row] = bits(scores > limits[at]) ^ ((1 << TILE_WIDTH) - 1)
-                    any_near |= near[row]
-                if not any_near:
+                    tile = fma(convert(sums[row], np.float32) * steps, -sizes[np.uint64(top + row), 0], half_norms)
+                    store(block, row * pitch + (panel - begin) * TILE_WIDTH, tile)
+
+            for query in range(top, min(top + TILE_ROWS, count)):
+                scores = block[query - top, : (end - begin) * TILE_WIDTH]
+                if not bits(_lowest_by_lane(scores) < limits[query]):
                     continue
-                for query in range(top, min(top + TILE_ROWS, len(queries))):
-                    mask = near[query - top]
-                    if not mask:
-                        continue
+                if found[3][query] >= 0:
+                    group, groups = found[3][query], voters[2][first:]
+                    for at in range(min(len(scores), point_count - first)):
+                        scores[at] = np.inf if groups[at] == group else scores[at]
+                if limits[query] == np.inf:
+                    _tighten(limits, query, _kth_smallest(_lowest_by_lane(scores), k), sizes, width)
+                for start in range(0, len(scores), TILE_WIDTH):
+                    mask = bits(load(scores, start, TILE_WIDTH) < limits[query])
                     while mask:
-                        point = panel * TILE_WIDTH + trailing_zeros(mask)
-                        mask &= mask - 1
-                        if point < len(points):
-                            distance = _squared_distance(points[point], queries[query], scales)
-                            offer(found, voters, query, point, distance)
-                    limits[query] = _limit(found[0][query, -1], sizes[query, 1], points.shape[1])
+                        at, length = start + trailing_zeros(mask), lengths[query]
+                        listed_scores[query, length], listed[query, length] = scores[at], first + at
+                        lengths[query], mask = length + 1, mask & (mask - 1)
+                        rank(rankings[query], scores[at])
+                    if lengths[query] + TILE_WIDTH > listed.shape[1]:
+                        _tighten(limits, query, rankings[query, k], sizes, width)
+                        _prune(exact, shortlists, query, (k + listed.shape[1] - TILE_WIDTH) // 2, found, voters)
+                _tighten(limits, query, rankings[query, k], sizes, width)
+    for query in range(count):
+        _prune(exact, shortlists, query, np.int64(0), found, voters)

@@ -1,7 +1,8 @@
-"""A k-d tree whose leaves are panels of LEAF points, float64 [leaves, width, LEAF].
+"""A k-d tree whose leaves are panels of LEAF points, [leaves, width, LEAF].
 
-The node over leaves low:high splits at middle = (low + high) // 2, which no other node does, so it is stored there:
-boxes[middle, column] is (left's least, right's least, left's greatest, right's greatest). A distance is the sum of
+It is built by binary cuts, and searched FAN children at a time. The run of leaves low:high is cut at `middle_of` it,
+which no other run is, so cuts[middle] holds its (column, value). Every aligned run of FAN leaves, or of FAN such runs,
+is then a node, and boxes[node, column] is (its children's least, their greatest). A distance is the sum of
 |difference · scale|ᵖ, or their maximum for p = ∞. Boxes are measured by the same operations in the same order as
 points, so that rounding cannot put a point nearer than its box.
 """
@@ -19,7 +20,7 @@ from fenlei.compute.vectors import (
     _llvm,
     absolute,
     bits,
-    lane,
+    convert,
     largest,
     load,
     maximum,
@@ -32,9 +33,20 @@ from fenlei.compute.vectors import (
 from fenlei.neighbors.nearest import offer
 
 LEAF = 32
+FAN = 16
 STACK = 64
 
+_CHILDREN = np.arange(FAN)
 _SAMPLES = 12  # points from which a node judges its widest column
+
+
+@inline
+def middle_of(low: int, high: int) -> int:
+    """The left part is the largest power of two that leaves something on the right."""
+    left = 1
+    while 2 * left < high - low:
+        left *= 2
+    return low + left
 
 
 @inline
@@ -51,10 +63,11 @@ def _partition(keys: np.ndarray, order: np.ndarray, start: int, stop: int, pivot
 
 @kernel
 def split_node(
-    points: np.ndarray, scales: np.ndarray, order: np.ndarray, keys: np.ndarray, low: int, high: int
+    points: np.ndarray, scales: np.ndarray, order: np.ndarray, keys: np.ndarray, cuts: np.ndarray, low: int, high: int
 ) -> None:
-    """Reorder a node's part of `order` about the median of its widest column."""
-    start, wanted, stop = low * LEAF, (low + high) // 2 * LEAF, min(high * LEAF, len(order))
+    """Reorder a node's part of `order` along its widest column."""
+    middle = middle_of(low, high)
+    start, wanted, stop = low * LEAF, middle * LEAF, min(high * LEAF, len(order))
     widest, spread = 0, -1.0
     for column in range(points.shape[1]):
         least, greatest = np.inf, -np.inf
@@ -70,6 +83,7 @@ def split_node(
         b = keys[start + random_below(low, draws + 1, stop - start)]
         c = keys[start + random_below(low, draws + 2, stop - start)]
         pivot, draws = max(min(a, b), min(max(a, b), c)), draws + 3
+        cuts[middle, 0], cuts[middle, 1] = widest, pivot
         end = _partition(keys, order, start, stop, pivot)
         if end == start:  # the pivot is the least: set aside all its equals
             end = _partition(keys, order, start, stop, np.nextafter(pivot, np.inf))
@@ -80,39 +94,47 @@ def split_node(
 
 @kernel
 def split_subtree(
-    points: np.ndarray, scales: np.ndarray, order: np.ndarray, keys: np.ndarray, low: int, high: int, stack: np.ndarray
+    points: np.ndarray,
+    scales: np.ndarray,
+    order: np.ndarray,
+    keys: np.ndarray,
+    cuts: np.ndarray,
+    low: int,
+    high: int,
+    stack: np.ndarray,
 ) -> None:
     stack[0, 0], stack[0, 1], depth = low, high, 1
     while depth:
         depth -= 1
         low, high = stack[depth, 0], stack[depth, 1]
         while high - low > 1:
-            split_node(points, scales, order, keys, low, high)
-            stack[depth, 0], stack[depth, 1] = (low + high) // 2, high
-            high, depth = (low + high) // 2, depth + 1
+            split_node(points, scales, order, keys, cuts, low, high)
+            stack[depth, 0], stack[depth, 1] = middle_of(low, high), high
+            high, depth = stack[depth, 0], depth + 1
 
 
 @kernel
-def measure_boxes(panels: np.ndarray, nodes: np.ndarray, boxes: np.ndarray) -> None:
-    """`nodes` is scratch for (low, high) of every node, listed parents first and then measured in reverse."""
-    nodes[0, 0], nodes[0, 1], count = 0, len(panels), 1
-    for node in range(2 * len(panels) - 1):
-        low, high = nodes[node, 0], nodes[node, 1]
-        if high - low > 1:
-            nodes[count, 0], nodes[count + 1, 1] = low, high
-            nodes[count, 1] = nodes[count + 1, 0] = (low + high) // 2
-            count += 2
-    for node in range(count - 1, 0, -1):
-        low, high, side = nodes[node, 0], nodes[node, 1], 1 - node % 2
-        for column in range(panels.shape[1]):
-            if high - low == 1:
-                cells = load(panels, (low * panels.shape[1] + column) * LEAF, LEAF)
-                least, greatest = smallest(cells), largest(cells)
-            else:
-                box = boxes[(low + high) // 2, column]
-                least, greatest = min(box[0], box[1]), max(box[2], box[3])
-            boxes[low if side else high, column, side] = least
-            boxes[low if side else high, column, 2 + side] = greatest
+def find_leaves(cuts: np.ndarray, queries: np.ndarray, leaves: np.ndarray) -> None:
+    """The leaf that each query falls in. `leaves` starts at zero."""
+    step = middle_of(0, len(cuts))
+    while step:
+        for query in range(len(queries)):
+            middle = leaves[query] + step
+            if middle < len(cuts):
+                leaves[query] += step * (queries[query, int(cuts[middle, 0])] >= cuts[middle, 1])
+        step //= 2
+
+
+@kernel
+def measure_ends(lows: np.ndarray, highs: np.ndarray, ends: np.ndarray) -> None:
+    """ends[i, column] = (least of lows[i, column], greatest of highs[i, column]), whose lengths FAN divides."""
+    for i in range(len(lows)):
+        for column in range(lows.shape[1]):
+            least, greatest = load(lows[i, column], 0, FAN), load(highs[i, column], 0, FAN)
+            for at in range(FAN, lows.shape[2], FAN):
+                least = minimum(least, load(lows[i, column], at, FAN))
+                greatest = maximum(greatest, load(highs[i, column], at, FAN))
+            ends[i, column, 0], ends[i, column, 1] = smallest(least), largest(greatest)
 
 
 @intrinsic
@@ -137,6 +159,25 @@ def _accumulate(totals: Any, differences: Any, p: float) -> Any:
 
 
 @inline
+def _leaf_distances(panels: np.ndarray, leaf: int, query: np.ndarray, scales: np.ndarray, p: float) -> Any:
+    totals = splat(0.0, LEAF)
+    for column in range(len(query)):
+        cells = convert(load(panels, (leaf * len(query) + column) * LEAF, LEAF), np.float64)
+        totals = _accumulate(totals, (cells - query[column]) * scales[column], p)
+    return totals
+
+
+@inline
+def _box_distances(boxes: np.ndarray, node: int, query: np.ndarray, scales: np.ndarray, p: float) -> Any:
+    totals = splat(0.0, FAN)
+    for column in range(len(query)):
+        at, cell = (node * len(query) + column) * 2 * FAN, query[column]
+        outside = maximum(maximum(load(boxes, at, FAN) - cell, cell - load(boxes, at + FAN, FAN)), 0.0)
+        totals = _accumulate(totals, outside * scales[column], p)
+    return totals
+
+
+@inline
 def _offer_leaf(
     totals: Any, last: float, order: np.ndarray, leaf: int, query: int, cells: np.ndarray, found: Any, voters: Any
 ) -> float:
@@ -156,38 +197,43 @@ def search_tree(
     panels: np.ndarray,
     order: np.ndarray,
     boxes: np.ndarray,
+    level_starts: np.ndarray,
     scales: np.ndarray,
     p: float,
     queries: np.ndarray,
-    stack: np.ndarray,
+    pending: np.ndarray,
     cells: np.ndarray,
     found: tuple[np.ndarray, ...],
     voters: tuple[np.ndarray, ...],
 ) -> None:
-    """Nearer child first. `stack` is float64 scratch for (low, high, distance of the box)."""
-    width = queries.shape[1]
+    """Nearest child first. `pending` is room for each level's distances to the children not yet visited.
+
+    Euclidean distance gets loops of its own, free of the tests for the other powers.
+    """
     for query in range(len(queries)):
-        stack[0, 0], stack[0, 1], stack[0, 2], depth, last = 0, len(panels), 0.0, 1, np.inf
-        while depth:
-            depth -= 1
-            low, high, bound = int(stack[depth, 0]), int(stack[depth, 1]), stack[depth, 2]
-            while bound <= last and high - low > 1:
-                middle, bounds = (low + high) >> 1, splat(0.0, 2)
-                for column in range(width):
-                    at, cell = (middle * width + column) * 4, queries[query, column]
-                    outside = maximum(maximum(load(boxes, at, 2) - cell, cell - load(boxes, at + 2, 2)), 0.0)
-                    bounds = _accumulate(bounds, outside * scales[column], p)
-                left, right = lane(bounds, 0), lane(bounds, 1)
-                goes_left = left <= right
-                stack[depth, 0], stack[depth, 1] = middle if goes_left else low, high if goes_left else middle
-                stack[depth, 2], bound, depth = max(left, right), min(left, right), depth + 1
-                low, high = low if goes_left else middle, middle if goes_left else high
-            if bound <= last:
-                totals = splat(0.0, LEAF)
-                for column in range(width):
-                    differences = load(panels, (low * width + column) * LEAF, LEAF) - queries[query, column]
-                    totals = _accumulate(totals, differences * scales[column], p)
-                last = _offer_leaf(totals, last, order, low, query, cells, found, voters)
+        point, last, level, node, is_new = queries[query], np.inf, 0, 0, True
+        while level >= 0:
+            if not is_new:
+                bounds = load(pending, level * FAN, FAN)
+            elif p == 2:
+                bounds = _box_distances(boxes, level_starts[level] + node, point, scales, 2.0)
+            else:
+                bounds = _box_distances(boxes, level_starts[level] + node, point, scales, p)
+            least, is_new = smallest(bounds), False
+            if not (least <= last and least < np.inf):
+                level, node = level - 1, node // FAN
+                continue
+            child = trailing_zeros(bits(bounds == least))
+            store(pending, level * FAN, where(load(_CHILDREN, 0, FAN) == child, np.inf, bounds))
+            child += node * FAN
+            if level + 1 < len(level_starts):
+                level, node, is_new = level + 1, child, True
+                continue
+            if p == 2:
+                totals = _leaf_distances(panels, child, point, scales, 2.0)
+            else:
+                totals = _leaf_distances(panels, child, point, scales, p)
+            last = _offer_leaf(totals, last, order, child, query, cells, found, voters)
 
 
 @kernel
@@ -202,13 +248,9 @@ def search_leaves(
     voters: tuple[np.ndarray, ...],
 ) -> None:
     """Every leaf, for tables too wide for boxes to rule any out."""
-    width = queries.shape[1]
     for leaf in range(len(panels)):
         for query in range(len(queries)):
-            totals = splat(0.0, LEAF)
-            for column in range(width):
-                differences = load(panels, (leaf * width + column) * LEAF, LEAF) - queries[query, column]
-                totals = _accumulate(totals, differences * scales[column], p)
+            totals = _leaf_distances(panels, leaf, queries[query], scales, p)
             _offer_leaf(totals, found[0][query, -1], order, leaf, query, cells, found, voters)
 
 

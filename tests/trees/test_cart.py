@@ -162,3 +162,16 @@ def test_a_hundred_thousand_categories(model, tmp_path):
     y = np.random.default_rng(0).integers(0, 2, 100_000).repeat(2)
     fenlei.save(model.set_params(categorical_features=[0]).fit(codes, y), tmp_path / "wide")
     assert_array_equal(fenlei.load(tmp_path / "wide").predict(codes[::50]), y[::50])
+
+
+def test_a_noise_column_with_many_levels_does_not_win_the_root():
+    random = np.random.default_rng(0)
+    signal = random.normal(size=900)
+    X = pd.DataFrame({"code": pd.Categorical(random.integers(0, 300, 900)), "signal": signal})
+    y, weights = signal + 2 * random.normal(size=900) > 0, random.integers(1, 3, 900)
+    assert DecisionTreeClassifier(max_depth=1).fit(X, y).export_text().startswith("signal")
+    rows = np.repeat(np.arange(900), weights)
+    weighted, repeated = (
+        DecisionTreeClassifier(max_depth=4).fit(*of) for of in ((X, y, weights), (X.iloc[rows], y[rows]))
+    )
+    assert weighted.export_text() == repeated.export_text()

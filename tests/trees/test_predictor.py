@@ -25,7 +25,7 @@ def random_tree(random, features, outputs):
         feature = random.choice(features)
         routed = []
         if LEVELS[feature]:
-            routed = np.unique(random.integers(0, min(LEVELS[feature], 12), 4)) * STRIDES[feature]
+            routed = np.unique(random.integers(0, min(LEVELS[feature], 12), random.integers(1, 9))) * STRIDES[feature]
         children = random.choice([2, 2, 3]) if len(routed) else 2
         nodes.append((feature, size, children, random.integers(STOP, children), len(routed)))
         levels += list(routed)

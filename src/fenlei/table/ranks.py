@@ -63,7 +63,7 @@ class Ranks:
         narrow, medium, wide = (dense if dense.dtype == kind else np.empty(0, kind) for kind in _KEY_TYPES)
         bounds = np.concatenate([[0], counts.cumsum()])
         is_category, all_values = table.schema.level_counts > 0, np.concatenate([[], *values])
-        keys = Keys(narrow, medium, wide, len(table), is_category, *entries, bounds, all_values)
+        keys = Keys._make([narrow, medium, wide, len(table), is_category, *entries, bounds, all_values])
         return cls(keys, len(table), len(counts), int(counts.max(initial=1)))
 
 

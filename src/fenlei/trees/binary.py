@@ -12,7 +12,19 @@ from fenlei.base.parameters import Between, Count, NonNegative, OpenShare, Share
 from fenlei.base.sample import Sample
 from fenlei.table.ranks import Ranks
 from fenlei.table.typed import read_only
-from fenlei.trees.binary_growth import DONE, FULL, PARTED, PROGRESS, UNPLANTED, Batch, Draft, Growth, Rules, grow
+from fenlei.trees.binary_growth import (
+    DONE,
+    FULL,
+    MOST_TRUSTED_LEVELS,
+    PARTED,
+    PROGRESS,
+    UNPLANTED,
+    Batch,
+    Draft,
+    Growth,
+    Rules,
+    grow,
+)
 from fenlei.trees.binary_splits import new_levels
 from fenlei.trees.layout import LEAF, Trees
 from fenlei.trees.tallies import most_bins, new_bench
@@ -79,6 +91,7 @@ class Grower:
         self._keys, self._rules, self._bounds = ranks.keys, rules, [0]
         self._classes = read_only(sample.y) if classes else NO_CLASSES
         counts_rows = rules.min_leaf_count > 1 or rules.min_split_count > 2
+        counts_rows |= not rules.bin_limit and sample.table.schema.level_counts.max(initial=0) > MOST_TRUSTED_LEVELS
         self._repeats = read_only(sample.repeats) if counts_rows else NO_NUMBERS
         self._scratch = new_bench(ranks, max(classes, 2)), new_levels(ranks, max(classes, 2))
         row_list, spilled_rows = np.empty((2, rows + 1), np.uint32)

@@ -41,6 +41,7 @@ from fenlei.trees.tallies import (
 
 DONE, PAUSED, FULL = range(3)
 UNPLANTED = -1
+MOST_TRUSTED_LEVELS = 64  # a subset of more fits noise so well that it would win most nodes
 CELLS_BETWEEN_PAUSES = 20_000_000
 _SPARSE_DRAWS_PER_FEATURE = 4  # most sparse features are all zero in a node, so only so many are replaced
 
@@ -178,8 +179,10 @@ def _search(
         if is_category:
             sums, counts, bins = levels.sums, levels.counts, list_levels(bench, levels, bins, node.width)
             attempts = 1 if rules.bin_limit or rules.random_splits else order_count(node, bins)
-            if rules.bin_limit and not rules.random_splits:  # what so many levels would gain by chance
-                handicap = (bins - 2) * node.impurity / (len(rows) * (node.classes - 1))
+            if not rules.random_splits and (rules.bin_limit or len(values) > 1 + MOST_TRUSTED_LEVELS):
+                # What so many levels would gain by chance.
+                handicap = (bins - 2) * node.impurity / (node.classes - 1)
+                handicap /= len(rows) if rules.bin_limit else node.rows
         floor, won = max(best_score + handicap - node.tolerance, -node.weight), False
         for attempt in range(attempts):
             if is_category:

@@ -5,7 +5,8 @@ A leaf is its own child. The word is one of:
 
     a number's threshold, as float64; +∞ at a leaf
     for a category of up to 64 levels, a bit for each level that does not go where a missing cell goes
-    for a larger one, where such bits start in the bitsets, above a mask for the level
+    for a larger one with up to four such levels, those levels in 16 bits each
+    for any other, where such bits start in the bitsets, above a mask for the level
 
 A node with few routes keeps fewer bits than its category has levels. A set bit then only says to search the routes.
 """
@@ -19,11 +20,11 @@ from fenlei.compute.search import find
 from fenlei.trees.layout import LEAF, SPREAD, STOP
 
 # Places of bits in a link. FIRST_IS_LEAF + 1 says the same of the second child.
-MISSING_GOES_SECOND, IS_CATEGORY, HAS_BITSET, IS_UNSURE, MISSING_HALTS, FIRST_IS_LEAF = range(31, 37)
-COLUMN = 38
+MISSING_GOES_SECOND, IS_CATEGORY, HAS_LIST, HAS_BITSET, IS_UNSURE, MISSING_HALTS, FIRST_IS_LEAF = range(31, 38)
+COLUMN = 39
 CHILD = 2**31 - 1
 INFINITE_WORD = int(np.float64(np.inf).view(np.int64))
-_WORD_LEVELS = 64
+_WORD_LEVELS, _LISTED_ROUTES, _LISTED_LEVELS = 64, 4, 0xFFFF
 _BITS_PER_ROUTE = 128  # at least; so that memory follows the model's size, and few levels share a bit
 _RESERVED_BYTES = 2  # one of zeros and one of ones
 
@@ -41,7 +42,9 @@ class Nodes(NamedTuple):
 
 @inline
 def _bit_count(levels: int, routes: int) -> int:
-    """A power of two."""
+    """The size of a node's bitset, a power of two; 0 if it needs none."""
+    if not routes or levels <= _WORD_LEVELS or (routes <= _LISTED_ROUTES and levels <= _LISTED_LEVELS):
+        return 0
     count = _WORD_LEVELS
     while count < min(levels, _BITS_PER_ROUTE * routes):
         count *= 2
@@ -62,7 +65,7 @@ def lay_out(
     used = _RESERVED_BYTES
     for node in range(len(column)):
         routes = nodes.route_bounds[node + 1] - nodes.route_bounds[node]
-        if routes and level_counts[column[node]] > _WORD_LEVELS:
+        if routes:
             used += _bit_count(level_counts[column[node]] + 0, routes) >> 3
     bitsets, used = np.empty(used, np.uint8), _RESERVED_BYTES
     for byte in range(len(bitsets)):
@@ -85,6 +88,11 @@ def lay_out(
                 word = 0
                 for route in range(first, stop):
                     word |= (nodes.route_branch[route] != missing) << np.int64(nodes.route_level[route])
+            elif first < stop and not _bit_count(level_counts[column[node]] + 0, stop - first):
+                word, link = -1, link | 1 << HAS_LIST
+                for route in range(first, stop):
+                    if nodes.route_branch[route] != missing:
+                        word = word << 16 | nodes.route_level[route]
             elif first < stop:
                 count = _bit_count(level_counts[column[node]] + 0, stop - first)
                 word = used << 32 | count - 1

@@ -18,6 +18,7 @@ from fenlei.trees.steps import (
     COLUMN,
     FIRST_IS_LEAF,
     HAS_BITSET,
+    HAS_LIST,
     INFINITE_WORD,
     IS_CATEGORY,
     IS_UNSURE,
@@ -115,7 +116,14 @@ def _decide(slots: Slots, first: int) -> tuple[Any, int]:
     low, high, cell = load(slots.steps, 2 * first, 8), load(slots.steps, 2 * first + 8, 8), load(slots.cells, first, 8)
     word, link = shuffle(low, high, (0, 2, 4, 6, 8, 10, 12, 14)), shuffle(low, high, (1, 3, 5, 7, 9, 11, 13, 15))
     if_missing = link >> MISSING_GOES_SECOND
-    if_category = word >> (reinterpret(cell + _LEVEL_IN_LOW_BITS, np.int64) & 63) ^ if_missing
+    level = reinterpret(cell + _LEVEL_IN_LOW_BITS, np.int64) & 0xFFFF
+    differs, has_list = word >> (level & 63), link & 1 << HAS_LIST != 0
+    if bits(has_list):
+        twice = level | level << 16
+        matches = reinterpret(word, np.int16) == reinterpret(twice | twice << 32, np.int16)
+        is_listed = reinterpret(where(matches, splat(np.int16(1), 32), 0), np.int64) != 0
+        differs = where(has_list, where(is_listed, splat(1, 8), 0), differs)
+    if_category = differs ^ if_missing
     if_number = where(cell > reinterpret(word, np.float64), splat(1, 8), 0)
     second = where(cell != cell, if_missing, where(link & 1 << IS_CATEGORY != 0, if_category, if_number)) & 1
     return convert((link & CHILD) + second, np.int32), bits(link >> second & 1 << FIRST_IS_LEAF != 0)

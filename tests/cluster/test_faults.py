@@ -27,14 +27,14 @@ def test_a_worker_killed_in_the_middle_of_a_tree_changes_nothing(is_frame, clien
 
     def ask_and_kill(self, *question):
         asked.append(question)
-        if len(asked) == 40:
+        if len(asked) == 30:
             kill_a_worker(client)
         return ask(self, *question)
 
     monkeypatch.setattr(Residents, "total", ask_and_kill)
     client.wait_for_workers(2)
     model.fit(dd.from_pandas(table.to_pandas(), npartitions=4) if is_frame else folder, "grade")
-    assert len(asked) > 40
+    assert len(asked) > 30
     assert_array_equal(model.predict_proba(table), expected)
 
 

@@ -11,7 +11,7 @@ import fenlei
 from contract.estimators import output
 from fenlei import GradientBoostingClassifier, GradientBoostingRegressor, NaiveBayesClassifier, RandomForestClassifier
 from fenlei.ensemble import sharded_forest
-from fenlei.ensemble.boosting import sharded, targets
+from fenlei.ensemble.boosting import problem, sharded, targets
 
 pytestmark = [pytest.mark.whole_program, pytest.mark.usefixtures("client")]
 SMALL = {"n_estimators": 4, "max_leaf_nodes": 7, "random_state": 0}
@@ -40,8 +40,9 @@ def test_a_folder_gives_the_model_of_one_machine(model, target, weight, folder, 
     assert_same_as_in_memory(model, folder, table, target, weight)
 
 
-def test_so_does_a_fit_that_rounds_at_random_and_keeps_no_histograms(folder, table, monkeypatch):
+def test_so_does_a_fit_that_saves_memory_as_on_a_huge_table(folder, table, monkeypatch):
     monkeypatch.setattr(targets, "_MOST_EXACT_REPEATS", 0)
+    monkeypatch.setattr(problem, "_MOST_BINS_HELD_TWICE", 0)
     monkeypatch.setattr(sharded, "HISTOGRAM_BYTES", 0)
     assert_same_as_in_memory(GradientBoostingClassifier(**SMALL), folder, table, "grade")
 

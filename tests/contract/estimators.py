@@ -1,6 +1,5 @@
 """Finds every public estimator, and says how each is set up for the contract tests."""
 
-import contextlib
 import dataclasses
 import importlib
 from pathlib import Path
@@ -25,13 +24,8 @@ class Terms:
     failing_checks: dict = dataclasses.field(default_factory=dict)  # only where the contract demands otherwise
 
 
-def _built_so_far():
-    for name in fenlei.__all__:
-        with contextlib.suppress(ImportError):
-            yield getattr(fenlei, name)
-
-
-CLASSES = [found for found in _built_so_far() if isinstance(found, type) and issubclass(found, Estimator)]
+EXPORTED = [getattr(fenlei, name) for name in fenlei.__all__]
+CLASSES = [found for found in EXPORTED if isinstance(found, type) and issubclass(found, Estimator)]
 TERMS = {
     name: terms
     for file in Path(__file__).with_name("terms").glob("*.py")

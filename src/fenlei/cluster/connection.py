@@ -62,13 +62,14 @@ def check_workers(client: Client) -> None:
 
     def installed() -> str:  # nested, so that it travels whole and runs where fenlei is missing
         import hashlib
+        import importlib
         from pathlib import Path
 
         try:
-            import fenlei
+            fenlei = importlib.import_module("fenlei")
         except ImportError:
             return "no fenlei"
-        sources = sorted(file.read_text(encoding="utf-8") for file in Path(fenlei.__file__).parent.rglob("*.py"))
+        sources = sorted(file.read_text(encoding="utf-8") for file in Path(str(fenlei.__file__)).parent.rglob("*.py"))
         digest = hashlib.sha256("".join(sources).encode()).hexdigest()[:8]
         return f"fenlei {getattr(fenlei, '__version__', '')} (source {digest})"
 

@@ -76,6 +76,9 @@ class Shards:
         )
         return results(self.client, tasks)
 
+    def part(self, shards: slice) -> Shards:
+        return dataclasses.replace(self, sources=self.sources[shards], sizes=self.sizes[shards])
+
     def keeping(self, labels: list[Any]) -> Shards:
         return dataclasses.replace(self, reader=dataclasses.replace(self.reader, labels=labels))
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -20,23 +20,23 @@ _MOST_TEXT_CHARACTERS = 1 << 26  # of a column; several times what a vocabulary 
 class _ShardSummary:
     kinds: np.ndarray
     formats: dict[str, str]
-    has_number: np.ndarray
-    cells: dict[int, tuple[int, list[Any]]]  # by column: its filled rows, and its distinct cells
+    with_numbers: set[Any]  # the labels of the number columns that are not wholly missing
+    cells: dict[Any, tuple[int, list[Any]]]  # by label: the column's filled rows, and its distinct cells
 
 
-def _summarise(frame: Any, categorical: Collection[int], share: float) -> _ShardSummary:
+def _summarise(categorical: set[Any], frame: Any, share: float) -> _ShardSummary:
     source = open_source(frame)
-    summary = _ShardSummary(source.declared_kinds, source.formats, np.ones(source.width, bool), {})
-    for column, kind in enumerate(source.declared_kinds.tolist()):
-        if kind == Kind.NUMBER:
-            summary.has_number[column] = not np.isnan(as_numbers(source.column(column))).all()
-        if kind < 0 or kind == Kind.CATEGORY or column in categorical:
+    summary = _ShardSummary(source.declared_kinds, source.formats, set(), {})
+    for column, (label, kind) in enumerate(zip(source.labels or (), source.declared_kinds.tolist(), strict=True)):
+        if kind < 0 or kind == Kind.CATEGORY or label in categorical:
             codes, distinct = source.factorized(column)
             filled, strings = int((codes >= 0).sum()), [cell for cell in distinct if isinstance(cell, str)]
             step = int(sum(map(len, strings)) / (share * _MOST_TEXT_CHARACTERS)) + 1
-            if step > 1 and kind < 0 and column not in categorical and looks_like_text(strings, filled):
+            if step > 1 and kind < 0 and label not in categorical and looks_like_text(strings, filled):
                 filled, distinct = filled // step, sorted(strings)[::step]
-            summary.cells[column] = filled, distinct
+            summary.cells[label] = filled, distinct
+        elif kind != Kind.NUMBER or not np.isnan(as_numbers(source.column(column))).all():
+            summary.with_numbers.add(label)
     return summary
 
 
@@ -44,17 +44,19 @@ class Summary(Source):
     """Stands in for the table. A number column is one cell, which is missing if all of the column is."""
 
     def __init__(self, shards: Shards, categorical: Collection[int]) -> None:
-        super().__init__(None, (len(shards), shards.width), shards.reader.labels)
-        self._names = shards.names
+        self._labels = labels = shards.reader.labels
+        super().__init__(None, (len(shards), shards.width), labels)
+        summarise = functools.partial(_summarise, {labels[column] for column in categorical})
         shares = [size / len(shards) for size in shards.sizes]
-        self._parts = shards.map(lambda frame, share: _summarise(frame, categorical, share), shares)
-        self.data = np.where(np.any([part.has_number for part in self._parts], axis=0), 0.0, np.nan)[None]
+        self._parts = shards.part(slice(1)).map(summarise, shares[:1])
+        # The first shard settles most number columns, so the others need not be read for those.
+        if unsettled := [label for label in labels if label not in self._parts[0].with_numbers]:
+            self._parts += shards.part(slice(1, None)).keeping(unsettled).map(summarise, shares[1:])
+        with_numbers = set().union(*(part.with_numbers for part in self._parts))
+        self.data = np.array([[0.0 if label in with_numbers else np.nan for label in labels]])
 
     @functools.cached_property
     def declared_kinds(self) -> np.ndarray:
-        for column, kinds in enumerate(np.transpose([part.kinds for part in self._parts])):
-            if np.ptp(kinds):
-                raise ValueError(f"the column {self._names[column]!r} has different types in different partitions")
         return self._parts[0].kinds
 
     @property
@@ -62,6 +64,9 @@ class Summary(Source):
         return self._parts[0].formats
 
     def factorized(self, position: int) -> tuple[np.ndarray, list[Any]]:
-        parts: Sequence[tuple[int, list[Any]]] = [part.cells[position] for part in self._parts]
+        label = self._labels[position]
+        if not all(label in part.cells for part in self._parts):
+            raise ValueError(f"the column {label!r} has different types in different partitions")
+        parts = [part.cells[label] for part in self._parts]
         distinct = list(dict.fromkeys(cell for _, cells in parts for cell in cells))
         return np.broadcast_to(0, sum(filled for filled, _ in parts)), distinct

@@ -6,11 +6,9 @@ import numpy as np
 
 from fenlei.compute.draws import random_bits
 from fenlei.compute.jit import inline, kernel
-from fenlei.compute.vectors import load, permute, splat, store
+from fenlei.compute.masks import chosen_first
+from fenlei.compute.vectors import load, splat, store
 from fenlei.ensemble.boosting.state import CATEGORY, CELL, Coded
-
-# For each mask of eight bits, the lanes whose bit is set, and then the others.
-_CHOSEN_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.int32)
 
 
 @inline
@@ -58,8 +56,8 @@ def _divide(column: np.ndarray, sides: np.ndarray, order: np.ndarray, spare: np.
             side = np.uint64(sides[column[own[at + lane]]])
             mask, count = mask | side << lane, count + side
         rows = load(own, at, 8)
-        store(spare, right, permute(rows, load(_CHOSEN_FIRST, np.int64(mask) * 8, 8)))
-        store(own, at - right, permute(rows, load(_CHOSEN_FIRST, (255 - np.int64(mask)) * 8, 8)))
+        store(spare, right, chosen_first(rows, np.int64(mask)))
+        store(own, at - right, chosen_first(rows, 255 - np.int64(mask)))
         right += count
     for at in range(whole, np.uint64(len(own))):
         row = own[at]

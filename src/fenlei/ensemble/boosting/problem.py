@@ -19,6 +19,8 @@ from fenlei.table.stacking import stacked
 from fenlei.table.typed import Table
 lazy from fenlei.ensemble.boosting.sharded import BoostedShard, ShardedBooster
 
+_MOST_BINS_HELD_TWICE = 1 << 28  # on a cluster
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Problem:
@@ -65,10 +67,14 @@ class Problem:
             raise ValueError("on a cluster the loss must be squared or Poisson: the others sort all rows' residuals")
         binning = self._binning(sample.table, sample, context)
 
+        is_large = len(sample) * sample.table.dense_count > _MOST_BINS_HELD_TWICE
+
         def build(is_held: bool, shard: Sample) -> BoostedShard:
             table = statistics.apply(shard.table, 1) if statistics and is_held else shard.table
             targets = Targets(shard.y, shard.weights, shard.repeats, 0 if is_held else len(shard))
-            return BoostedShard(self._slots(table, binning, 1), run, targets, self._scores(table), shard.rows[0])
+            return BoostedShard(
+                self._slots(table, binning, 1), run, targets, self._scores(table), shard.rows[0], is_large
+            )
 
         parts = [(part, functools.partial(build, part is held)) for part in (sample, held) if part]
         one_row = sample.table.gather(np.arange(1))  # type: ignore[attr-defined]

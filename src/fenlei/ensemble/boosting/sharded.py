@@ -15,14 +15,19 @@ from fenlei.ensemble.boosting import stages
 from fenlei.ensemble.boosting.booster import Booster
 from fenlei.ensemble.boosting.gradients import fixed_point_scale, held_out_loss, update_gradients
 from fenlei.ensemble.boosting.histogram import build_histogram
+from fenlei.ensemble.boosting.partition import divide_rows
 from fenlei.ensemble.boosting.slots import Slots
-from fenlei.ensemble.boosting.state import BLOCK, CELL, LINE, NODE, Coded, Scratch
+from fenlei.ensemble.boosting.state import BLOCK, CELL, LINE, SPLIT, Coded
 from fenlei.ensemble.boosting.targets import Run, Targets
 from fenlei.ensemble.boosting.team import HISTOGRAM_BYTES, new_scratch
 
 
+_ROOT = 1  # a node's *path* is a 1, then a bit for each turn from the root: 0 for left
+_MOST_MESSAGE_BYTES = 1 << 24
+
+
 def _by_row_alone(coded: Coded) -> Coded:
-    """Memory is why a table is in shards, so its bins are held once, and a slot's are read across the rows."""
+    """Holds the bins once. A slot's are then read across the rows, which makes dividing them slower."""
     return coded._replace(by_slot=coded.by_row.view(np.uint8).T[: len(coded.by_slot)])
 
 
@@ -53,17 +58,20 @@ _spare = _Spare()
 class BoostedShard:
     """Lives on a worker. Its rows are either all learned from or all held out."""
 
-    def __init__(self, slots: Slots, run: Run, targets: Targets, scores: np.ndarray, first_row: int) -> None:
+    def __init__(
+        self, slots: Slots, run: Run, targets: Targets, scores: np.ndarray, first_row: int, is_large: bool
+    ) -> None:
         count, rows = len(targets.y), run.rows(targets, scores)
-        self._coded, self._blocks = _by_row_alone(slots.coded), -(-targets.learned_rows // BLOCK)
+        self._coded = _by_row_alone(slots.coded) if is_large else slots.coded
+        self._blocks = -(-targets.learned_rows // BLOCK)
         self._settings = np.array([run.settings])[0]
         for name, value in {"learned_rows": targets.learned_rows, "all_rows": count, "first_row": first_row}.items():
             self._settings[name] = value
         weights, repeats = (_shared_if_constant(part, count) for part in (rows.weights, rows.repeats))
         self._rows = rows._replace(weights=weights, repeats=repeats)
         self._cells = aligned_zeros(self._blocks * BLOCK * CELL, np.int32)
-        self._scratch = new_scratch(self._coded, count, self._settings["most_leaves"])
-        self._total = np.zeros(CELL, np.int32)
+        self._scratch = new_scratch(self._coded, count, 1)
+        self._total = np.zeros(LINE, np.int32)
 
     def start_round(self) -> None:
         update_gradients(self._rows, self._settings, 0, self._blocks)
@@ -75,34 +83,44 @@ class BoostedShard:
 
     def start_tree(self, tree: int, scales: stages.Scales) -> None:
         self._scales, self._output = scales, tree % len(self._rows.scores)
-        stages.start_shard(self._rows, self._settings, scales, tree, self._cells, self._space(), self._total)
+        scratch = self._scratch._replace(spare=self._spare_rows())
+        stages.start_shard(self._rows, self._settings, scales, tree, self._cells, scratch, self._total)
+        self._ranges = {_ROOT: scratch.ranges[0].copy()}
 
-    def histogram(self, leaf: int) -> np.ndarray:
-        """A leaf's histogram, and then one more cell: the root's total."""
-        coded, (start, stop) = self._coded, self._scratch.ranges[leaf, :2]
-        out, groups = _spare(np.int32, coded.quad_lines[-1] * LINE + CELL), (0, len(coded.quad_lines) // 2)
-        build_histogram(coded, self._cells, self._scratch.order[start:], stop - start, groups, self._scratch.batch, out)
-        out[-CELL:] = self._total
-        return out
+    def divide(self, paths: list[int], splits: bytes) -> None:
+        """A node's rows stay within its range, so dividing one that ends up a leaf does no harm."""
+        scratch = self._scratch
+        space = scratch.order, self._spare_rows(), scratch.column, scratch.sides
+        for path, split in zip(paths, np.frombuffer(bytearray(splits), SPLIT), strict=True):
+            left, right = self._ranges[path].copy(), self._ranges[path].copy()
+            left[1::2] = right[::2] = divide_rows(self._coded, split, self._ranges[path], *space)
+            self._ranges[2 * path], self._ranges[2 * path + 1] = left, right
 
-    def split(self, leaf: int, new_leaf: int, node: bytes) -> None:
-        self._scratch.nodes[self._scratch.leaf_nodes[leaf]] = np.frombuffer(node, NODE)[0]
-        stages.split(self._coded, self._settings, self._scales, self._space(), leaf, new_leaf)
+    def histograms(self, paths: list[int]) -> np.ndarray:
+        """Each node's histogram, and after it a line that starts with the root's total."""
+        coded, scratch, groups = self._coded, self._scratch, (0, len(self._coded.quad_lines) // 2)
+        histograms = _spare(np.int32, len(paths) * (coded.quad_lines[-1] + 1) * LINE).reshape(len(paths), -1)
+        for path, out in zip(paths, histograms, strict=True):
+            start, stop = self._ranges[path][:2]
+            build_histogram(coded, self._cells, scratch.order[start:], stop - start, groups, scratch.batch, out)
+        histograms[:, -LINE:] = self._total
+        return histograms
 
-    def leaf_sums(self, leaves: int) -> np.ndarray:
-        sums = np.empty((leaves, 2), np.int64)
-        stages.sum_leaves(self._rows, self._settings, self._scales, self._output, self._scratch, sums)
+    def leaf_sums(self, paths: list[int]) -> np.ndarray:
+        sums, ranges = np.empty((len(paths), 2), np.int64), np.array([self._ranges[path] for path in paths])
+        stages.sum_leaves(self._rows, self._settings, self._scales, self._output, self._scratch.order, ranges, sums)
         return sums
 
-    def add_values(self, values: np.ndarray) -> None:
-        stages.add_values(values, self._scratch, self._rows.scores[self._output])
+    def add_values(self, paths: list[int], values: list[float]) -> None:
+        ranges = np.array([self._ranges[path] for path in paths])
+        stages.add_values(np.array(values), self._scratch.order, ranges, self._rows.scores[self._output])
 
-    def _space(self) -> Scratch:
-        return self._scratch._replace(spare=_spare(np.uint32, len(self._scratch.spare)))
+    def _spare_rows(self) -> np.ndarray:
+        return _spare(np.uint32, len(self._scratch.spare))
 
 
 class ShardedBooster(Booster):
-    """A tree costs a round trip for each leaf, and a round one more."""
+    """A tree costs about as many round trips as it has levels."""
 
     def __init__(self, slots: Slots, run: Run, shards: Residents, context: FitContext) -> None:
         super().__init__(slots, run, context)
@@ -129,29 +147,46 @@ class ShardedBooster(Booster):
 
     def _grow_tree(self, tree: int, scales: stages.Scales) -> np.ndarray:
         shards, scratch, settings = self._shards, self._scratch, self.run.settings
-        histograms: dict[int, np.ndarray] = {}
+        paths, gains = [_ROOT], scratch.leaf_gains  # by leaf
+        kept: dict[int, np.ndarray] = {}  # histograms by path: of leaves that may be split, and of children fetched
 
         def search(leaf: int, histogram: np.ndarray) -> None:
             stages.search(self._coded, settings, scales, tree, scratch, leaf, histogram)
-            if scratch.leaf_gains[leaf] > 0 and len(histograms) * histogram.nbytes < HISTOGRAM_BYTES:
-                histograms[leaf] = histogram
+            if gains[leaf] > 0 and len(kept) * histogram.nbytes < HISTOGRAM_BYTES:
+                kept[paths[leaf]] = histogram
 
         shards.change("start_tree", tree, scales)
-        root = shards.total("histogram", 0)
-        stages.start_tree(scratch, root[-CELL:])
-        scratch.leaf_gains[:] = 0
+        (root,) = shards.total("histograms", [_ROOT])
+        stages.start_tree(scratch, root[-LINE:])
+        gains[:] = 0
         search(0, root)
-        leaves = 1
-        while leaves < settings["most_leaves"] and scratch.leaf_gains[leaf := int(scratch.leaf_gains.argmax())] > 0:
-            shards.change("split", leaf, leaves, scratch.nodes[scratch.leaf_nodes[leaf]].tobytes())
-            parent, goes_on = (
-                histograms.pop(leaf, None),
-                stages.split(self._coded, settings, scales, scratch, leaf, leaves),
-            )
-            leaves += 1
-            if goes_on and leaves < settings["most_leaves"]:
-                search(leaves - 1, smaller := shards.total("histogram", leaves - 1))
-                search(leaf, shards.total("histogram", leaf) if parent is None else parent - smaller)
-        stages.finish_tree(settings, scales, scratch, shards.total("leaf_sums", leaves))
-        shards.change("add_values", scratch.nodes["value"][scratch.leaf_nodes[:leaves]])
-        return scratch.nodes[: 2 * leaves - 1]
+        while len(paths) < settings["most_leaves"] and gains[leaf := int(gains.argmax())] > 0:
+            smaller = self._smaller_child(leaf, paths[leaf])
+            if smaller not in kept:
+                self._fetch_children(paths, kept, max(1, _MOST_MESSAGE_BYTES // root.nbytes))
+            parent, histogram = kept.pop(paths[leaf], None), kept.pop(smaller)
+            goes_on = stages.split(self._coded, settings, scales, scratch, leaf, len(paths))
+            paths[leaf] = smaller ^ 1
+            paths.append(smaller)
+            if goes_on and len(paths) < settings["most_leaves"]:
+                search(len(paths) - 1, histogram)
+                search(leaf, shards.total("histograms", [paths[leaf]])[0] if parent is None else parent - histogram)
+        stages.finish_tree(settings, scales, scratch, shards.total("leaf_sums", paths))
+        shards.change("add_values", paths, scratch.nodes["value"][scratch.leaf_nodes[: len(paths)]].tolist())
+        return scratch.nodes[: 2 * len(paths) - 1]
+
+    def _smaller_child(self, leaf: int, path: int) -> int:
+        node = self._scratch.nodes[self._scratch.leaf_nodes[leaf]]
+        return 2 * path + (2 * int(node["split"]["left"][2]) >= int(node["total"][2]))
+
+    def _fetch_children(self, paths: list[int], kept: dict[int, np.ndarray], most: int) -> None:
+        """Divide the best leaf and those likely to follow it, and fetch their smaller children's histograms at once."""
+        scratch = self._scratch
+        likely = np.argsort(-scratch.leaf_gains, kind="stable")[
+            : min((len(scratch.leaf_gains) - len(paths) + 1) // 2, most)
+        ]
+        children = {leaf: self._smaller_child(leaf, paths[leaf]) for leaf in likely if scratch.leaf_gains[leaf] > 0}
+        children = {leaf: child for leaf, child in children.items() if child not in kept}
+        splits = b"".join(scratch.nodes[scratch.leaf_nodes[leaf]]["split"].tobytes() for leaf in children)
+        self._shards.change("divide", [paths[leaf] for leaf in children], splits)
+        kept.update(zip(children.values(), self._shards.total("histograms", [*children.values()]), strict=True))

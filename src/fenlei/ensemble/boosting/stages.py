@@ -21,7 +21,6 @@ def start_shard(
 ) -> None:
     output, own_rows = tree % len(rows.scores), (np.int64(0), settings.all_rows)
     fill_root(rows, settings, output, scales, tree_seed(settings, tree), own_rows, cells, scratch, total)
-    scratch.leaf_nodes[0] = 0
 
 
 @kernel
@@ -51,9 +50,11 @@ def split(coded: Coded, settings: Any, scales: Scales, scratch: Scratch, leaf: i
 
 
 @kernel
-def sum_leaves(rows: Rows, settings: Any, scales: Scales, output: int, scratch: Scratch, sums: np.ndarray) -> None:
+def sum_leaves(
+    rows: Rows, settings: Any, scales: Scales, output: int, order: np.ndarray, ranges: np.ndarray, sums: np.ndarray
+) -> None:
     for leaf in range(len(sums)):
-        own = scratch.order[scratch.ranges[leaf, 0] : scratch.ranges[leaf, 1]]
+        own = order[ranges[leaf, 0] : ranges[leaf, 1]]
         sums[leaf, 0], sums[leaf, 1] = exact_sums(rows, output, settings.is_coarse, scales, own)
 
 
@@ -67,8 +68,8 @@ def finish_tree(settings: Any, scales: Scales, scratch: Scratch, sums: np.ndarra
 
 
 @kernel
-def add_values(values: np.ndarray, scratch: Scratch, scores: np.ndarray) -> None:
+def add_values(values: np.ndarray, order: np.ndarray, ranges: np.ndarray, scores: np.ndarray) -> None:
     for leaf, value in enumerate(values):
         for part in (0, 2):
-            for row in scratch.order[scratch.ranges[leaf, part] : scratch.ranges[leaf, part + 1]]:
+            for row in order[ranges[leaf, part] : ranges[leaf, part + 1]]:
                 scores[row] += value

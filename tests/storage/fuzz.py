@@ -1,6 +1,6 @@
 """Mutates model files, makes their checksums valid again, and uses those that still load.
 
-    PYTHONPATH=tests NUMBA_BOUNDSCHECK=1 python -m storage.fuzz COUNT [ESTIMATOR ...]
+    PYTHONPATH=tests NUMBA_BOUNDSCHECK=1 python -m storage.fuzz COUNT [MODEL_FILE ...]
 
 A file must be refused with a ValueError, or work. With NUMBA_BOUNDSCHECK, a kernel that strays raises an IndexError.
 """
@@ -8,7 +8,9 @@ A file must be refused with a ValueError, or work. With NUMBA_BOUNDSCHECK, a ker
 import collections
 import contextlib
 import faulthandler
+import io
 import json
+import signal
 import sys
 import tempfile
 import traceback
@@ -16,18 +18,21 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import safetensors.numpy
-from storage.saved_models import small_model, small_table
+from storage.saved_models import FOLDER, rows_for, small_table
 
 import fenlei
-from contract.estimators import CLASSES, output
+from contract.estimators import output
+from fenlei.cli import display
 from fenlei.selection.description import describe
+from fenlei.selection.prediction import Predictor
 from fenlei.storage.model_file import FORMAT_VERSION, checksum
 
 NUMBERS = [0, 1, -1, 2, 3, -2, 127, 255, 1000, 2**31 - 1, -(2**31), 2**40, 2**63, 0.5, 1e308]
 OTHERS = [None, True, "", "x", [], [0], {"dict": []}, {"float": "nan"}, {"float": "inf"}, {"same": 0}, {"same": 3}]
 DTYPES = ["bool", "int8", "uint8", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64", "M8[s]"]
-LONGEST_WAIT = 120  # seconds, for one file
+LONGEST_COMPILING = 60  # CPU seconds
 
 
 def write_with_checksum(path, tensors, **metadata):
@@ -95,43 +100,50 @@ def _mutate_array(values, random, pick):
     return flat.reshape(values.shape), f"[{at}] = {flat[at]}" if len(flat) else "unchanged"
 
 
-def fuzz(kind, count, folder):
+def fuzz(original, count, folder):
     """How many files were refused and used, and a line for each that crashed."""
-    path, rows = Path(folder) / "model", small_table()[0]
-    fenlei.save(small_model(kind), path)
-    tensors = safetensors.numpy.load(path.read_bytes())
+    path, rows = Path(folder) / "mutated", rows_for(fenlei.load(original), small_table()[0])
+    tensors = safetensors.numpy.load(original.read_bytes())
     outcomes, crashes = collections.Counter(), []
     for seed in range(count):
-        mutated, change = mutate(tensors, np.random.default_rng(seed))
+        mutated, change = mutate(tensors, np.random.default_rng([seed, *original.stem.encode()]))
         write_with_checksum(path, mutated)
-        Path(folder, "last change").write_text(f"{kind.__name__} {seed} {change}\n")
+        Path(folder, "last change").write_text(f"{original.stem} {seed} {change}\n")
         try:
             outcomes[_use(path, rows)] += 1
         except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
-            crashes.append(f"{kind.__name__} {change} -> {error!r:.100} at {Path(frame.filename).name}:{frame.lineno}")
+            crashes.append(f"{original.stem} {change} -> {error!r:.100} at {Path(frame.filename).name}:{frame.lineno}")
     return outcomes, crashes
 
 
 def _use(path, rows):
-    with warnings.catch_warnings(action="ignore"), contextlib.suppress(ValueError):
-        model = fenlei.load(path)
-        describe(model)
-        output(model, rows)
-        if hasattr(model, "predict"):
-            model.predict(rows[:1])
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+        try:
+            model = fenlei.load(path)
+        except ValueError:
+            return "refused"
+        try:
+            display.print_model(describe(model) | {"file": path})
+            output(model, rows)
+            if hasattr(model, "predict"):
+                model.predict(rows[:1])
+                list(Predictor(model).predict([rows] if isinstance(rows, pl.DataFrame) else []))
+        except ValueError:  # such as a column that has another name now
+            return "refused the rows"
         return "used"
-    return "refused"
 
 
-def main(count, *names):
-    kinds = [kind for kind in CLASSES if not names or kind.__name__ in names]
+def main(count, *files):
+    paths = [*map(Path, files)] or sorted(FOLDER.rglob("*.fenlei"))
     faulthandler.enable()
+    faulthandler.register(signal.SIGPROF, chain=True)
     with tempfile.TemporaryDirectory(prefix="fenlei-fuzz-") as folder:
-        for kind in kinds:
-            faulthandler.dump_traceback_later(LONGEST_WAIT + int(count), exit=True)
-            outcomes, crashes = fuzz(kind, -(-int(count) // len(kinds)), folder)
-            print(f"{kind.__name__}: {dict(outcomes)}, {len(crashes)} crashed", *crashes, sep="\n  ", flush=True)
+        for path in paths:
+            share = -(-int(count) // len(paths))
+            signal.setitimer(signal.ITIMER_PROF, LONGEST_COMPILING + share / 5)  # a hang ends the process
+            outcomes, crashes = fuzz(path, share, folder)
+            print(f"{path.stem}: {dict(outcomes)}, {len(crashes)} crashed", *crashes, sep="\n  ", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,53 +1,99 @@
 """Model files from earlier releases, which every later one must open.
 
-    PYTHONPATH=tests python -m storage.saved_models
+    PYTHONPATH=tests python -m storage.saved_models [FOLDER]
 
-adds a file, and what it predicts, for each estimator that has none. It never replaces one.
+adds a file, and what it predicts, for each case that has none. It never replaces one.
 """
 
+import dataclasses
 import json
+import sys
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+import scipy.sparse
 
 import fenlei
 from contract.estimators import CLASSES, make, mixed, output, target_for
 
 FOLDER = Path(__file__).with_name("models")
-ROWS = FOLDER / "rows.parquet"
+ROWS = "rows.parquet"
+NUMBERS = ["amount", "visits", "member"]
+SMALL = {"n_estimators": 3, "hidden_layer_sizes": (4,), "n_components": 2}
 
 
 def small_table():
-    """Each kind of column."""
+    """Each kind of column, and a category of many levels."""
     X, y = mixed(rows=45)
     notes = [
         f"{'abc'[label]} {'de'[row % 2]} {'fgh'[row // 2 % 3]} {'ij'[row // 6 % 2]}" for row, label in enumerate(y)
     ]
-    return pl.from_pandas(X.assign(note=notes)), y
+    return pl.from_pandas(X.assign(note=notes, code=[f"c{row % 36}" for row in range(len(y))])), y
+
+
+def as_sparse(table):
+    return scipy.sparse.csr_array(table.select(NUMBERS).fill_null(0).to_numpy())
+
+
+def rows_for(model, table):
+    return as_sparse(table) if model.schema_.is_sparse else table
+
+
+@dataclasses.dataclass
+class Case:
+    kind: type
+    parameters: dict = dataclasses.field(default_factory=dict)
+    table: str = "mixed"
+    classes: int = 3
+
+    def fit(self):
+        X, y = small_table()
+        tables = {"codes": X, "mixed": X.drop("code"), "dense": X.drop("code", "note"), "numbers": X.select(NUMBERS)}
+        X = as_sparse(X) if self.table == "sparse" else tables[self.table]
+        model = make(self.kind)
+        small = {name: value for name, value in SMALL.items() if name in model.get_params(deep=False)}
+        return model.set_params(**small | self.parameters).fit(X, target_for(self.kind, y % self.classes))
+
+
+# Every estimator as it comes, and then the settings that store other parts or reach other kernels.
+CASES = {kind.__name__: Case(kind) for kind in CLASSES} | {
+    "AdaBoostClassifier-real": Case(fenlei.AdaBoostClassifier, {"algorithm": "real", "estimator": None}, classes=2),
+    "AdaBoostClassifier-bayes": Case(fenlei.AdaBoostClassifier, {"estimator": fenlei.GaussianNB()}, "numbers"),
+    "BaggingClassifier-columns": Case(fenlei.BaggingClassifier, {"max_features": 0.6, "oob_score": True}),
+    "GradientBoostingClassifier-codes": Case(fenlei.GradientBoostingClassifier, {"min_samples_leaf": 2}, "codes", 2),
+    "GradientBoostingClassifier-sparse": Case(fenlei.GradientBoostingClassifier, {"min_samples_leaf": 2}, "sparse"),
+    "KNeighborsClassifier-cosine": Case(fenlei.KNeighborsClassifier, {"metric": "cosine"}, "sparse"),
+    "KNeighborsClassifier-gower": Case(fenlei.KNeighborsClassifier, {"metric": "gower", "n_neighbors": "auto"}, "dense"),
+    "KNeighborsClassifier-learned": Case(fenlei.KNeighborsClassifier, {"metric": "learned"}, "numbers"),
+    "KNeighborsClassifier-tree": Case(fenlei.KNeighborsClassifier, {"algorithm": "kd_tree", "p": 1}, "numbers"),
+    "LogisticRegression-path": Case(fenlei.LogisticRegression, {"alpha": "cv", "alphas": 3, "cv": 2}, "numbers", 2),
+    "LogisticRegression-sequential": Case(fenlei.LogisticRegression, {"multi_class": "sequential"}, "sparse"),
+    "MLPClassifier-codes": Case(fenlei.MLPClassifier, {}, "codes", 2),
+    "MLPClassifier-plain": Case(fenlei.MLPClassifier, {"preset": "plain"}, "sparse"),
+    "NaiveBayesClassifier-kernel": Case(fenlei.NaiveBayesClassifier, {"numbers": "kernel"}),
+    "SVC-probability": Case(fenlei.SVC, {"probability": True, "kernel": "poly"}, "numbers"),
+    "SVC-landmarks": Case(fenlei.SVC, {"n_landmarks": 8, "multi_class": "ovr", "tol": 1e-3}, "sparse"),
+}
 
 
 def small_model(kind):
-    X, y = small_table()
-    model = make(kind)
-    parameters = model.get_params(deep=False)
-    model.set_params(**{name: small for name, small in SMALL.items() if name in parameters})
-    return model.fit(X, target_for(kind, y))
+    return Case(kind).fit()
 
 
-SMALL = {"n_estimators": 3, "hidden_layer_sizes": (4,)}
-
-
-def add_missing():
-    FOLDER.mkdir(exist_ok=True)
-    if not ROWS.exists():
-        small_table()[0].head(12).write_parquet(ROWS)
-    for kind in CLASSES:
-        if not (path := FOLDER / f"{kind.__name__}.fenlei").exists():
-            model = small_model(kind)
-            path.with_suffix(".json").write_text(json.dumps(output(model, pl.read_parquet(ROWS)).tolist()) + "\n")
+def add_missing(folder=FOLDER):
+    (folder := Path(folder)).mkdir(exist_ok=True)
+    if not (folder / ROWS).exists():
+        small_table()[0].head(12).write_parquet(folder / ROWS)
+    for name, case in CASES.items():
+        if not (path := folder / f"{name}.fenlei").exists():
+            model = case.fit()
+            predicted = output(model, rows_for(model, pl.read_parquet(folder / ROWS)))
+            assert np.isfinite(predicted).all() if predicted.dtype.kind == "f" else len(predicted), name
+            path.with_suffix(".json").write_text(json.dumps(predicted.tolist()) + "\n")
             fenlei.save(model, path)
             print(f"added {path.name}, {path.stat().st_size:,} bytes")
 
 
 if __name__ == "__main__":
-    add_missing()
+    add_missing(*sys.argv[1:])

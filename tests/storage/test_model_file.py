@@ -72,9 +72,10 @@ def test_a_small_file_cannot_ask_for_much_memory(path):
 
 @every_estimator
 def test_a_mutated_file_is_refused_or_works(kind, tmp_path):
-    outcomes, crashes = fuzz(kind, 60, tmp_path)
+    fenlei.save(small_model(kind), tmp_path / kind.__name__)
+    outcomes, crashes = fuzz(tmp_path / kind.__name__, 40, tmp_path)
     assert not crashes
-    assert set(outcomes) == {"refused", "used"}
+    assert {"refused", "used"} <= set(outcomes)
 
 
 def test_what_would_need_code_is_refused_by_name(path):

@@ -227,6 +227,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def validate(self) -> None:
         require(isinstance(self.classes_, np.ndarray) and self.classes_.ndim == 1, "classes")
+        require(len(set(self.classes_.tolist())) == len(self.classes_), "classes")
         require_array(self.present_, np.int64, (None,), "classes")
         require_indices(self.present_, len(self.classes_), "classes")
         require(

@@ -21,6 +21,8 @@ class Predictor:
     def __init__(self, model: Estimator) -> None:
         if not isinstance(model, Classifier | Regressor):
             raise ValueError(f"the model is a {type(model).__name__}, which makes no predictions")
+        if isinstance(model, Classifier) and _labels(model.classes_).n_unique() < len(model.classes_):
+            raise ValueError("two of the model's classes are written alike, so a file could not tell them apart")
         self._model = model
         self._unseen: collections.Counter[str] = collections.Counter()
 

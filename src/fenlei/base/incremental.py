@@ -36,7 +36,7 @@ class IncrementalClassifier(Classifier):
             raise ValueError(f"the class {known.tolist()[strangers[0]]!r} had no weight in fit, so it cannot be added")
         if not draft._is_constant:
             draft._fit_batch(draft.present_only(sample), context, first)
-        vars(self).update(vars(draft))
+        self.__dict__.update(vars(draft))
         return self
 
     def _batch_classes(self, classes: Any, first: bool) -> np.ndarray:

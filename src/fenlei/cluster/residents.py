@@ -102,7 +102,7 @@ class Residents:
 
     def each(self, method: str, *arguments: Any) -> list[Any]:
         """Each resident's answer, in the order of the shards."""
-        answers = {}
+        answers: dict[int, Any] = {}
         for home, parts in self._ask((method, arguments), adds_up=False):
             answers |= dict(zip(home.shards, parts, strict=True))
         return [answers[shard] for shard in range(len(answers))]
@@ -135,7 +135,8 @@ class Residents:
             sources = [self._sources[shard] for shard in shards]
             options = {"workers": [worker], "allow_other_workers": True, "pure": False}
             homes.append(_Home(shards, worker, self._client.submit(_Host, *sources, actor=True, **options)))
-        self._homes, self._homeless, started = self._homes + homes, [], []
+        self._homes, self._homeless = self._homes + homes, []
+        started: list[Any] = []
         for home in homes:
             try:
                 with self._client.as_current():

@@ -99,7 +99,7 @@ class Shards:
         """The frame of some rows, given in rising order, here."""
         starts = np.cumsum([0, *self.sizes])
         own = map(np.subtract, np.split(positions, np.searchsorted(positions, starts[1:-1])), starts[:-1], strict=True)
-        return _joined(self.map(lambda frame, rows: getattr(frame, "iloc", frame)[rows], list(own)))
+        return _joined(self.map(lambda frame, rows: frame.iloc[rows] if hasattr(frame, "iloc") else frame[rows], list(own)))
 
 
 def _joined(parts: list[Any]) -> Any:

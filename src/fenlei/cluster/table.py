@@ -72,10 +72,10 @@ class ShardedTable:
         """`rows` must rise."""
         is_kept = np.zeros(len(self), bool)
         is_kept[rows] = True
-        parts = zip(self.sources, self.recipes, self.by_shard(is_kept), strict=True)
-        kept = [(source, recipe.then(functools.partial(_take, own)), int(own.sum())) for source, recipe, own in parts]
-        sources, recipes, sizes = ([part[at] for part in kept if part[2]] for at in range(3))
-        return ShardedTable(self.schema, self.client, sources, recipes, sizes)
+        kept = {at: own for at, own in enumerate(self.by_shard(is_kept)) if own.any()}
+        recipes = [self.recipes[at].then(functools.partial(_take, own)) for at, own in kept.items()]
+        sizes = [int(own.sum()) for own in kept.values()]
+        return ShardedTable(self.schema, self.client, [self.sources[at] for at in kept], recipes, sizes)
 
     def narrowed(self, schema: Schema) -> ShardedTable:
         return self.then([functools.partial(Table.narrowed, schema=schema)] * len(self.sizes), schema)

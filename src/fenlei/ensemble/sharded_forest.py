@@ -3,7 +3,6 @@
 The parts are dealt across all shards, so a table whose files are sorted, by class or by date, does no harm.
 """
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -31,6 +30,6 @@ def grow_on_workers(
     for part, own in enumerate(np.array_split(seeds, min(count, len(seeds)))):
         own_rows = collect(sample.take(np.flatnonzero((parts == part) | is_rare)))
         for batch in np.array_split(own, min(batches, len(own))):
-            tasks.append(client.submit(functools.partial(grow, seeds=batch.tolist()), own_rows, pure=False))
+            tasks.append(client.submit(grow, own_rows, batch.tolist(), pure=False))
     del own_rows  # a part is freed once no task needs it
     return results(client, tasks, context.checkpoint)

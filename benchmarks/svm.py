@@ -7,15 +7,27 @@ import dataclasses
 import warnings
 
 import numpy as np
-import scipy.sparse
 
 from benchmarks import datasets
 from benchmarks.racer import Race, classifier_entry
 
-KERNEL = {"C": 10, "cache_size": 1000}
+C = 10
+PEER_CACHE = 1000  # MB, five times the default that fenlei keeps
+
+# By loss and width: the loosest of those tried at which LIBLINEAR still comes within 0.01% of the least objective.
+LOOSEST_TOLERANCES = {
+    ("squared_hinge", 57): 1e-3,  # spam
+    ("squared_hinge", 16): 1e-2,  # letter
+    ("squared_hinge", 105): 1e-3,  # adult
+    ("squared_hinge", 51_689): 0.05,  # sms_spam
+    ("hinge", 51_689): 0.005,
+}
 
 
 def load_matrix(name):
+    if name.startswith("adult:"):
+        data, rows = load_matrix("adult"), int(name.partition(":")[2])
+        return dataclasses.replace(data, X=data.X[:rows], y=data.y[:rows])
     data = datasets.load(name)
     if name != "sms_spam":
         return data.standardised()
@@ -34,7 +46,7 @@ def ours(**options):
     def contender(data, threads):
         from fenlei import SVC
 
-        model = SVC(**KERNEL | options, standardize=False, n_jobs=threads, random_state=0)
+        model = SVC(**{"C": C} | options, standardize=False, n_jobs=threads, random_state=0)
         return classifier_entry(model, data, "predict")
 
     return contender
@@ -43,13 +55,15 @@ def ours(**options):
 def libsvm(data, threads):
     from sklearn.svm import SVC
 
-    return classifier_entry(SVC(**KERNEL), data, "predict")
+    if len(data.y) > 20_000:  # it would take minutes
+        return None
+    return classifier_entry(SVC(C=C, cache_size=PEER_CACHE), data, "predict")
 
 
 def onedal(data, threads):
     from sklearnex.svm import SVC
 
-    return classifier_entry(SVC(**KERNEL), single_precision(data), "predict")
+    return classifier_entry(SVC(C=C, cache_size=PEER_CACHE), single_precision(data), "predict")
 
 
 def exact_unless_huge(data, threads):
@@ -76,41 +90,42 @@ def linear_race(loss, sets):
 
         return linear_entry(LinearSVC(loss=loss, standardize=False, n_jobs=threads, random_state=0), data)
 
-    def liblinear(tol):
+    def liblinear(tolerance_for):
         def contender(data, threads):
             from sklearn.exceptions import ConvergenceWarning
             from sklearn.svm import LinearSVC
 
-            if tol > 1e-4 and not scipy.sparse.issparse(data.X):
-                return None
             warnings.simplefilter("ignore", ConvergenceWarning)  # the objective shows how far it got
-            return linear_entry(LinearSVC(loss=loss, tol=tol, random_state=0), data)
+            tol = tolerance_for(data)
+            return tol and linear_entry(LinearSVC(loss=loss, tol=tol, random_state=0), data)
 
         return contender
 
-    # On text LIBLINEAR comes within 0.02% of the same objective at a far looser tolerance than scikit-learn's default.
-    loose = 0.01 if loss == "hinge" else 0.1
-    contenders = {"fenlei": our_linear, "LIBLINEAR": liblinear(1e-4), f"LIBLINEAR, tol {loose}": liblinear(loose)}
+    contenders = {
+        "fenlei": our_linear,
+        "LIBLINEAR": liblinear(lambda data: 1e-4),
+        "LIBLINEAR (loosest tol)": liblinear(lambda data: LOOSEST_TOLERANCES.get((loss, data.X.shape[1]))),
+    }
     return Race(sets, contenders, load=load_matrix)
 
 
 RACES = {
     "svc": Race(
-        ["spam", "letter", "adult", "fashion:10000", "sms_spam", "synthetic:20000"],
+        ["spam", "letter", "adult:10000", "adult", "fashion:10000", "sms_spam", "synthetic:20000"],
         {"fenlei": ours(), "oneDAL": onedal, "LIBSVM": libsvm},
         on_python_314=("oneDAL",),
         load=load_matrix,
     ),
-    "svc-fashion": Race(["fashion:60000"], {"fenlei": ours(cache_size=400)}, load=load_matrix),
+    "svc-fashion": Race(["fashion:60000"], {"fenlei": ours()}, load=load_matrix),
     "nystroem": Race(
         ["adult", "synthetic:1000000"],
-        {"fenlei, 500 landmarks": ours(C=1, n_landmarks=500), "fenlei, exact": exact_unless_huge},
+        {"fenlei (500 landmarks)": ours(C=1, n_landmarks=500), "fenlei (exact)": exact_unless_huge},
         load=load_matrix,
     ),
     "linear-svc": linear_race(
-        "squared_hinge", ["spam", "letter", "adult", "fashion:2000", "sms_spam", "synthetic:200000"]
+        "squared_hinge", ["spam", "letter", "adult", "fashion:1000", "sms_spam", "synthetic:200000"]
     ),
     "linear-svc-hinge": linear_race(
-        "hinge", ["spam", "letter", "adult", "fashion:2000", "sms_spam", "synthetic:200000"]
+        "hinge", ["spam", "letter", "adult", "fashion:1000", "sms_spam", "synthetic:200000"]
     ),
 }

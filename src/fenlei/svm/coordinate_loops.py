@@ -28,6 +28,7 @@ def _dot(parts: tuple[np.ndarray, ...], row: int, weights: np.ndarray) -> float:
 def sweep(
     parts: tuple[np.ndarray, ...],
     bias: float,
+    damping: float,
     rows: np.ndarray,
     targets: np.ndarray,
     costs: np.ndarray,
@@ -39,21 +40,23 @@ def sweep(
     alphas: np.ndarray,
     norms: np.ndarray,
     weights: np.ndarray,
+    offsets: np.ndarray,
 ) -> tuple[int, float, float, float]:
     """Visit the rows of `order`, shuffled if it `moves` their α, and move to its front those still worth visiting.
 
-    A row is dropped when its slope presses it against a bound by more than `margin`. `norms` is |z|², or −1 until it is
+    A row is dropped when its slope presses it against a bound by more than `margin`. `norms` is |x|², or −1 until it is
     needed. Returns the rows kept, the objective gained, the duality gap seen, and the worst violation.
     """
     bounds, columns, values = parts
     kept, gained, gap, worst = 0, 0.0, 0.0, 0.0
+    offset, aim = offsets[0], offsets[1]
     for position in range(len(order)):
         other = position + (random_below(seed, position, len(order) - position) if moves else 0)
         row = order[other]
         order[other] = order[position]
         alpha, cost = alphas[row], costs[row]
         cap, ridge = (np.inf, 0.5 / cost) if squared else (cost, 0.0)
-        shortfall = 1 - targets[row] * (_dot(parts, rows[row], weights) + bias * weights[-1])
+        shortfall = 1 - targets[row] * (_dot(parts, rows[row], weights) + bias * offset)
         slope, loss = shortfall - ridge * alpha, max(shortfall, 0.0)
         gap += cost * loss * (loss if squared else 1.0) - alpha * shortfall + ridge * alpha * alpha / 2
         is_pressed = (alpha == 0 and slope <= 0) or (alpha == cap and slope >= 0)
@@ -68,16 +71,18 @@ def sweep(
             continue
         start, stop = np.uint64(bounds[rows[row]]), np.uint64(bounds[rows[row] + 1])
         if norms[row] < 0:
-            norm = bias * bias
+            norm = 0.0
             for at in range(start, stop):
                 norm += values[at] * values[at]
             norms[row] = norm
-        curvature = max(norms[row] + ridge, 1e-300)
+        curvature = max(norms[row] + ridge + damping * bias * bias, 1e-300)
         alphas[row] = min(max(alpha + slope / curvature, 0.0), cap)
         step = alphas[row] - alpha
-        gained += step * (slope - step * curvature / 2)
+        true_slope = slope + targets[row] * bias * (offset - aim)
+        gained += step * (true_slope - step * (norms[row] + ridge + bias * bias) / 2)
         step *= targets[row]
         for at in range(start, stop):
             weights[np.uint32(columns[at])] += step * values[at]
-        weights[-1] += step * bias
-    return kept, gained, gap, worst
+        offset, aim = offset + damping * step * bias, aim + step * bias
+    offsets[0], offsets[1] = offset + moves * damping * (aim - offset), aim
+    return kept, gained, gap + (aim - offset) ** 2 / 2, worst

@@ -85,7 +85,7 @@ def results(client: Client, futures: Sequence[Future], checkpoint: Callable[[], 
     return [result(client, future, checkpoint) for future in futures]
 
 
-def result(client: Client, future: Future, checkpoint: Callable[[], object]) -> Any:
+def result(client: Client, future: Future, checkpoint: Callable[[], object] = lambda: None) -> Any:
     while not future.done():
         checkpoint()
         try:

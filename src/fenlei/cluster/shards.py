@@ -11,6 +11,7 @@ lazy import polars as pl
 
 from fenlei.cluster.connection import Client, Future, check_workers, current_client, results
 from fenlei.table.series import is_from
+lazy from fenlei.table.files.parquet import flattened
 
 _MOST_SHARD_CELLS, _FEWEST_SHARD_ROWS, _MOST_SHARD_ROWS = 1 << 23, 1 << 12, 1 << 18
 
@@ -33,7 +34,7 @@ class _ParquetRows:
 
 
 def _scan(file: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(file, hive_partitioning=True, glob=False)
+    return flattened(pl.scan_parquet(file, hive_partitioning=True, glob=False))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,7 +13,9 @@ from fenlei.table.series import as_numbers
 from fenlei.table.sources import Source, open_source
 from fenlei.table.text import looks_like_text
 
-_MOST_TEXT_CHARACTERS = 1 << 26  # of a column; several times what a vocabulary is learned from
+# Text and ids are thinned out to this much of a column: several times what a vocabulary is learned from.
+_MOST_CHARACTERS, _MOST_STRINGS = 1 << 26, 1 << 20
+_ID_SHARE = 0.99
 
 
 @dataclasses.dataclass
@@ -31,8 +33,8 @@ def _summarise(categorical: set[Any], frame: Any, share: float) -> _ShardSummary
         if kind < 0 or kind == Kind.CATEGORY or label in categorical:
             codes, distinct = source.factorized(column)
             filled, strings = int((codes >= 0).sum()), [cell for cell in distinct if isinstance(cell, str)]
-            step = int(sum(map(len, strings)) / (share * _MOST_TEXT_CHARACTERS)) + 1
-            if step > 1 and kind < 0 and label not in categorical and looks_like_text(strings, filled):
+            step = int(max(sum(map(len, strings)) / _MOST_CHARACTERS, len(strings) / _MOST_STRINGS) / share) + 1
+            if step > 1 and kind < 0 and (len(strings) > _ID_SHARE * filled or looks_like_text(strings, filled)):
                 filled, distinct = filled // step, sorted(strings)[::step]
             summary.cells[label] = filled, distinct
         elif kind != Kind.NUMBER or not np.isnan(as_numbers(source.column(column))).all():

@@ -45,12 +45,12 @@ class Parquet(Content):
         self._file.seek(0)
         try:
             with os.fdopen(self._file.fileno(), "rb", closefd=False) as plain:  # Polars copies any other kind of file
-                yield _flattened(pl.scan_parquet(plain))
+                yield flattened(pl.scan_parquet(plain))
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
             raise ValueError(f"it cannot be read as Parquet ({str(error).partition('\n')[0]})") from None
 
 
-def _flattened(table: pl.LazyFrame) -> pl.LazyFrame:
+def flattened(table: pl.LazyFrame) -> pl.LazyFrame:
     for _ in range(DEEPEST_NESTING):
         schema = table.collect_schema()
         if not (structs := [name for name, dtype in schema.items() if dtype == pl.Struct]):

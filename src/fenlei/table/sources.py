@@ -2,6 +2,8 @@
 
 import collections
 import functools
+import os
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +14,10 @@ lazy import polars as pl
 from fenlei.table.series import Series, as_series, declared_kind, factorize, is_from
 
 _MANY_COLUMNS = 32  # from here on, pandas hands over a block faster than its columns one by one
+
+_forks_with_polars: list[str] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _forks_with_polars.extend({"polars"} & sys.modules.keys()))
 
 
 def float_type(dtype: np.dtype) -> type[np.floating]:
@@ -134,6 +140,16 @@ class _PolarsSource(Source):
         return self.data.head(count).rows()
 
 
+class _ForkedPolarsSource(_PolarsSource):
+    """Polars' threads do not survive a fork, and it would wait for them for ever. These calls need none."""
+
+    def column(self, position: int) -> Series:
+        return self.data.to_series(position).to_numpy()
+
+    def numbers(self, positions: np.ndarray) -> None:
+        return None
+
+
 class _RowsSource(Source):
     """Lists of Python values, a list to a row."""
 
@@ -188,7 +204,7 @@ def open_source(data: Any) -> Source:
     elif is_from("pyarrow", "Table", data) or is_from("pyarrow", "RecordBatch", data):
         data = pl.DataFrame(data)
     if is_from("polars", "DataFrame", data):
-        return _PolarsSource(data, data.shape, data.columns)
+        return (_ForkedPolarsSource if _forks_with_polars else _PolarsSource)(data, data.shape, data.columns)
     is_sparse = scipy.sparse.issparse(data)
     data = data if is_sparse else as_series(data)
     if len(data.shape) != 2:

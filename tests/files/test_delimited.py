@@ -73,6 +73,7 @@ def test_the_same_table(tmp_path, variant):
     [
         (CLEAN + "Total,,115342.5,1770,\n", "totals"),
         (CLEAN.encode("cp1252"), "read as Windows-1252"),
+        (CLEAN.replace("\n00010", "\n\ufeff" + ",".join(NAMES) + "\n00010"), "1 row.* repeat the header"),
         (CLEAN + "\n(60 rows)\n", "line 63"),
         (written([NAMES, ["", "", "EUR", "times", ""], *ROWS]), "below the header"),
         (written([NAMES, ["", "", "-", "-", ""], *ROWS]), "below the header"),

@@ -64,7 +64,9 @@ CASES = {kind.__name__: Case(kind) for kind in CLASSES} | {
     "GradientBoostingClassifier-codes": Case(fenlei.GradientBoostingClassifier, {"min_samples_leaf": 2}, "codes", 2),
     "GradientBoostingClassifier-sparse": Case(fenlei.GradientBoostingClassifier, {"min_samples_leaf": 2}, "sparse"),
     "KNeighborsClassifier-cosine": Case(fenlei.KNeighborsClassifier, {"metric": "cosine"}, "sparse"),
-    "KNeighborsClassifier-gower": Case(fenlei.KNeighborsClassifier, {"metric": "gower", "n_neighbors": "auto"}, "dense"),
+    "KNeighborsClassifier-gower": Case(
+        fenlei.KNeighborsClassifier, {"metric": "gower", "n_neighbors": "auto"}, "dense"
+    ),
     "KNeighborsClassifier-learned": Case(fenlei.KNeighborsClassifier, {"metric": "learned"}, "numbers"),
     "KNeighborsClassifier-tree": Case(fenlei.KNeighborsClassifier, {"algorithm": "kd_tree", "p": 1}, "numbers"),
     "LogisticRegression-path": Case(fenlei.LogisticRegression, {"alpha": "cv", "alphas": 3, "cv": 2}, "numbers", 2),

@@ -8,6 +8,7 @@ import sys
 
 import joblib
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 from storage.saved_models import small_model
@@ -15,12 +16,22 @@ from storage.saved_models import small_model
 import fenlei
 from contract.estimators import every_estimator, mixed, output
 
+pytestmark = pytest.mark.whole_program
+
 ROWS = mixed(rows=3000)[0].assign(note="a d f i")
 
 
 def reloaded(kind, folder):
     fenlei.save(small_model(kind), folder / "model")
     return fenlei.load(folder / "model")
+
+
+def forked(action):
+    child = multiprocessing.get_context("fork").Process(target=action)
+    child.start()
+    child.join(400)
+    child.kill()
+    return child.exitcode
 
 
 @every_estimator
@@ -38,13 +49,21 @@ def test_many_threads_on_a_model_that_has_never_predicted(kind, tmp_path):
 def test_after_a_fork(kind, tmp_path):
     model = reloaded(kind, tmp_path)
     expected = output(model, ROWS)
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: assert_array_equal(output(model, ROWS), expected)
-    )
-    child.start()
-    child.join(120)
-    child.kill()
-    assert child.exitcode == 0
+    assert forked(lambda: assert_array_equal(output(model, ROWS), expected)) == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_polars_never_hangs_after_a_fork(tmp_path):
+    def in_the_child():
+        assert_array_equal(model.predict_proba(frame), expected)
+        with pytest.raises(RuntimeError, match="spawn"):
+            fenlei.read_table(tmp_path / "rows")
+
+    model = reloaded(fenlei.GradientBoostingClassifier, tmp_path)
+    pl.from_pandas(ROWS).write_parquet(tmp_path / "rows")
+    frame = pl.concat([fenlei.read_table(tmp_path / "rows").with_columns(pl.col("member").shift())] * 40)
+    expected = model.predict_proba(frame)
+    assert forked(in_the_child) == 0
 
 
 def test_under_joblib(tmp_path):

@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import io
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -61,7 +62,8 @@ def open_content(path: str | os.PathLike[str], files: contextlib.ExitStack) -> I
 
 
 def as_utf8(file: IO[bytes], encoding: str | None, files: contextlib.ExitStack) -> IO[bytes]:
-    name = encoding or chardet.detect(_telling_part(file), include_encodings=_ENCODINGS)["encoding"]
+    part = b"" if encoding else _telling_part(file)
+    name = encoding or chardet.detect(part, include_encodings=_ENCODINGS)["encoding"]
     if name is None:
         raise ValueError("it is not a table in a format that fenlei reads")
     if name in ("ascii", "utf-8"):
@@ -71,7 +73,9 @@ def as_utf8(file: IO[bytes], encoding: str | None, files: contextlib.ExitStack) 
         while recoded.write(text.read(_CHUNK).encode()):
             pass
     if not (encoding or name.lower().startswith("utf")):
-        warn(f"the text is read as {name}; if it looks wrong, give its encoding with --encoding")
+        example = re.search(r"[\w.]{0,12}[^\0-\x7f][^\s,;|\"]{0,12}", part.decode(name, "ignore"))
+        shown = repr(example[0]) if example else "it"
+        warn(f"the text is read as {name}; if {shown} looks wrong, give the encoding with --encoding, such as cp1252")
     return recoded
 
 

@@ -13,7 +13,7 @@ from fenlei.table.files.expectations import Expectations
 from fenlei.table.files.fields import SPACES
 from fenlei.table.files.head import read_head
 from fenlei.table.files.irregular import LineReader
-from fenlei.table.files.layout import without_empty_columns, without_totals
+from fenlei.table.files.layout import without_empty_columns, without_repeated_headers, without_totals
 from fenlei.table.files.limits import LONGEST_CELL, check_shape
 from fenlei.table.files.numbers import POINT
 from fenlei.table.files.regular import Floats, count, plain_floats, read_regular
@@ -40,13 +40,16 @@ class Delimited(Content):
             return self._whole(Floats())
 
     def _whole(self, floats: Floats) -> Cells:
-        frame = pl.concat(list(without_totals(self._frames(floats))) or [pl.DataFrame(schema=self._head.names)])
+        frame = pl.concat(list(self._frames(floats)) or [pl.DataFrame(schema=self._head.names)])
         return Cells(without_empty_columns(frame, self._head.unnamed), self._usual_mark, float_mark=floats.mark)
 
     def batches(self) -> Iterator[Cells]:
-        return (Cells(frame, self._usual_mark) for frame in without_totals(self._frames(Floats())))
+        return (Cells(frame, self._usual_mark) for frame in self._frames(Floats()))
 
     def _frames(self, floats: Floats) -> Iterator[pl.DataFrame]:
+        return without_totals(without_repeated_headers(self._blocks(floats), self._head.header))
+
+    def _blocks(self, floats: Floats) -> Iterator[pl.DataFrame]:
         head, size = self._head, size_of(self._file)
         reader = LineReader(head)
         self._file.seek(head.first_byte)

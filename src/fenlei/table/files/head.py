@@ -21,6 +21,7 @@ class Head:
     separator: str
     names: list[str]
     unnamed: list[str]
+    header: Row  # as it is written; empty if there is none
     rows: list[Row]  # the first rows of data
     first_line: int  # how many lines come before those,
     first_byte: int  # and how many bytes
@@ -55,7 +56,9 @@ def read_head(file: IO[bytes], expectations: Expectations) -> Head:
         width -= not any(row[-1] for row in body)  # a separator at the end of each line
     first_line = starts[layout.first_row]
     first_byte = len("".join(marked[:first_line]).encode()) if first_line else 3 * (marked[0] != lines[0])
-    return Head(separator, *name_columns(layout, width, expectations), body, first_line, first_byte)
+    return Head(
+        separator, *name_columns(layout, width, expectations), layout.header or [], body, first_line, first_byte
+    )
 
 
 def _first_rows(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:

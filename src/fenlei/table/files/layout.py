@@ -121,6 +121,22 @@ def _find_header(head: list[Row], wide: list[int], body: _Body, expectations: Ex
     return wide[0] if header is None and expectations.header else header
 
 
+def without_repeated_headers(frames: Iterable[pl.DataFrame], header: Row) -> Iterator[pl.DataFrame]:
+    """Files that were joined end to end have these."""
+    named, count = [(at, cell) for at, cell in enumerate(header) if cell], 0
+    for frame in frames:
+        # The second name, since the first may follow a byte-order mark.
+        could_be = len(named) > 1 and pl.Float64 not in frame.dtypes
+        if could_be and frame.to_series(named[1][0]).alias("cells").str.contains(named[1][1], literal=True).any():
+            is_header = pl.all_horizontal(pl.nth(at).str.strip_chars(' \ufeff"') == cell for at, cell in named)
+            height, frame = frame.height, frame.remove(is_header)
+            count += height - frame.height
+        if frame.height:
+            yield frame
+    if count:
+        warn(f"{count:,} row(s) repeat the header and are left out")
+
+
 def without_totals(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """A table's parts, less a last row that starts with a word such as "Total", unless the rows above have it too."""
     held = None

@@ -8,10 +8,11 @@ from fenlei.table.files.marks import is_missing_cell, is_missing_value
 
 WHOLE, POINT, COMMA = "number", "decimal-point", "decimal-comma"  # whole numbers reveal no decimal mark
 CONVENTIONS = (WHOLE, POINT, COMMA)
-NUMBER_SHAPE = r"^[-+−(]?\s?(\p{Sc}\s?)?[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\)?(\s?[^\d\s][^\d]{0,11})?$"
+_CURRENCY = r"([A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|CNY|RMB|JPY|INR|Rs\.?|kr\.?)"  # those that go before the number
+NUMBER_SHAPE = rf"^[-+−(]?\s?({_CURRENCY}\s?)?[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\)?(\s?[^\d\s][^\d]{{0,11}})?$"
 EITHER_MARK = r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # 16.100 may be 16.1 or 16100
 
-_UNIT = r"^[-+(]?\s?(\p{Sc})|\d\s?([\p{L}\p{Sc}%°][^\d]{0,11})$"
+_UNIT = rf"^[-+(]?\s?{_CURRENCY}|\d\s?([\p{{L}}\p{{Sc}}%°][^\d]{{0,11}})$"
 _GROUP_MARKS = {WHOLE: "[ '’]", POINT: "[, '’]", COMMA: "[. '’]"}
 _FRACTIONS = {WHOLE: "", POINT: r"(\.\d*)?([eE][-+]?\d+)?", COMMA: r"(,\d*)?([eE][-+]?\d+)?"}
 

@@ -23,6 +23,7 @@ _SIGNED_TEXTS = (
     (libsvm.SIGNATURE, libsvm.read_libsvm),
 )
 _SIGNATURE_BYTES = 1 << 18
+_readers: set[int] = set()  # this process, and any that read a file before it was forked from them
 
 
 def read_table(
@@ -58,6 +59,9 @@ def _opened(
     encoding: str | None = None,
     header: bool | None = None,
 ) -> Iterator[tuple[Content, Expectations]]:
+    _readers.add(os.getpid())
+    if len(_readers) > 1:
+        raise RuntimeError("Polars would hang in this forked process: start it with 'spawn' or 'forkserver' instead")
     if like is not None and not hasattr(like, "schema_"):
         raise ValueError(f"like must be one of fenlei's models, fitted, not this {type(like).__name__}")
     expectations = Expectations(like, {str(column): spelling for column, spelling in (formats or {}).items()}, header)

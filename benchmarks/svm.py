@@ -111,7 +111,7 @@ def linear_race(loss, sets):
 
 RACES = {
     "svc": Race(
-        ["spam", "letter", "adult:10000", "adult", "fashion:10000", "sms_spam", "synthetic:20000"],
+        ["spam", "letter", "adult:10000", "adult", "fashion:4000", "sms_spam", "synthetic:10000"],
         {"fenlei": ours(), "oneDAL": onedal, "LIBSVM": libsvm},
         on_python_314=("oneDAL",),
         load=load_matrix,

@@ -45,7 +45,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
 
     n_components: Count | None = dataclasses.field(default=None, kw_only=False)
     init: Literal["auto", "identity", "lda", "pca", "random"] | np.ndarray = "auto"
-    alpha: NonNegative = 0.4
+    alpha: NonNegative = 0.1
     max_iter: Count = 50
     tol: NonNegative = 1e-5
     max_samples: Count | None = 10_000

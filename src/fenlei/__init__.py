@@ -8,6 +8,8 @@ lazy from fenlei.ensemble.bagging import BaggingClassifier
 lazy from fenlei.ensemble.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 lazy from fenlei.ensemble.forests import ExtraTreesClassifier, RandomForestClassifier
 lazy from fenlei.ensemble.logitboost import LogitBoostClassifier
+lazy from fenlei.ensemble.stacking import StackingClassifier
+lazy from fenlei.ensemble.voting import VotingClassifier
 lazy from fenlei.linear import LinearRegression, LogisticRegression, NegativeBinomialRegressor, PoissonRegressor
 lazy from fenlei.neighbors import LMNN, NCA, KNeighborsClassifier
 lazy from fenlei.neural import MLPClassifier
@@ -51,6 +53,8 @@ __all__ = [
     "NegativeBinomialRegressor",
     "PoissonRegressor",
     "RandomForestClassifier",
+    "StackingClassifier",
+    "VotingClassifier",
     "evaluate",
     "load",
     "partial_dependence",

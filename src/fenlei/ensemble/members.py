@@ -33,7 +33,7 @@ class ForeignClassifier(Classifier):
         seeds = [name for name in self.estimator_.get_params() if name.endswith("random_state")]
         self.estimator_.set_params(**dict.fromkeys(seeds, context.seed % 2**31))
         X, y = self._features(matrix), np.array(sample.classes.tolist())[sample.y]
-        if has_fit_parameter(self.estimator_, "sample_weight"):
+        if has_fit_parameter(self.estimator_, "sample_weight") and (sample.weights != 1).any():
             self.estimator_.fit(X, y, sample_weight=sample.weights)
         else:
             rows = np.repeat(np.arange(len(sample)), sample.repeats.astype(np.intp))

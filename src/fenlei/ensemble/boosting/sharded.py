@@ -21,7 +21,6 @@ from fenlei.ensemble.boosting.state import BLOCK, CELL, LINE, SPLIT, Coded
 from fenlei.ensemble.boosting.targets import Run, Targets
 from fenlei.ensemble.boosting.team import HISTOGRAM_BYTES, new_scratch
 
-
 _ROOT = 1  # a node's *path* is a 1, then a bit for each turn from the root: 0 for left
 _MOST_MESSAGE_BYTES = 1 << 24
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import fenlei
 
-QUICKLY = "--budget 0.001"
+QUICKLY = "--trials 1"
 
 
 @pytest.fixture
@@ -87,7 +87,7 @@ def test_show_finds_training_rows_in_a_nested_model(run, trained, monkeypatch):
         ("train odd.csv --target same", "'same' has only one class"),
         ("train odd.csv --target row", "nearly a class per row"),
         ("train penguins.csv --target 1 --budget 0", "budget"),
-        ("train penguins.csv --target 1 --models trees", "no model named 'trees'"),
+        ("train penguins.csv --target 1 --models tea", "no model named 'tea'"),
         ("train penguins.csv --target 1 --out penguins.csv", "is an input"),
         ("train penguins.csv --target 1 --out link.csv", "is an input"),
         ("train penguins.csv --target 1 --out no/folder", "cannot write"),

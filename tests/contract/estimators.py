@@ -21,6 +21,7 @@ class Terms:
     weights_differ_from_repeats: str = ""  # only for kNN, and for learners that draw random numbers
     shift_matters: str = ""
     ignores_missingness: str = ""
+    takes_missing_labels: str = ""
     failing_checks: dict = dataclasses.field(default_factory=dict)  # only where the contract demands otherwise
 
 

@@ -182,6 +182,8 @@ def test_bad_input_names_its_cause(kind):
         (X[:0], y[:0], "no rows"),
         (X, y[:-1], "150 rows but y has 149"),
     ):
+        if "missing" in cause and terms_of(kind).takes_missing_labels:
+            continue
         with pytest.raises(ValueError, match=cause):
             make(kind).fit(table, labels)
     with pytest.raises(ValueError, match="'amount' contains infinity"):

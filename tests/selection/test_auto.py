@@ -1,106 +1,127 @@
-import types
+import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
-from numba.core import event
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.metrics import log_loss
+from scipy.special import expit
+from sklearn import metrics
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+import fenlei
 from contract.estimators import mixed, numbers
-from fenlei import AutoClassifier, GradientBoostingClassifier
-from fenlei.base.estimator import Classifier
-from fenlei.base.parameters import fitted
-from fenlei.selection import budget
-
-QUICK = [GradientBoostingClassifier(n_estimators=10)]
+from fenlei import AutoClassifier, GradientBoostingClassifier, LogisticRegression
+from fenlei.selection.candidates import FAMILIES
 
 
-@pytest.fixture
-def clock(monkeypatch):
-    """A clock that only the tests move."""
-    clock = types.SimpleNamespace(now=0.0)
-    monkeypatch.setattr(budget, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
-    monkeypatch.setattr(Slow, "clock", clock, raising=False)
-    return clock
+def quick(**options):
+    return AutoClassifier(
+        **{"models": [GradientBoostingClassifier(n_estimators=10)], "trials": 9, "random_state": 0} | options
+    )
 
 
-class Slow(Classifier):
-    """Takes `cost` seconds for each 100 rows, and gives the right class of `numbers` the probability `skill`."""
-
-    cost: float = 1.0
-    skill: float = 0.6
-    compiles: bool = False
-    rows_: int = fitted()
-
-    def _fit(self, sample, context):
-        self.rows_ = len(sample)
-        if self.compiles:
-            with event.trigger_event("numba:compiler_lock"):
-                self.clock.now += 1000
-        for _ in range(10):
-            self.clock.now += self.cost * len(sample) / 1000
-            context.checkpoint()
-
-    def _proba(self, table, threads):
-        return np.where(table.dense[:, :1] == [0, 1], self.skill, 1 - self.skill)
+def rare_positives(rows, seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(rows, 3))
+    chances = expit(1.5 * X[:, 0] + X[:, 1] - 4.1)
+    return X, np.where(random.random(rows) < chances, "fraud", "ok"), chances
 
 
-def search(seconds, *models, rows=100):
-    y = np.arange(rows) % 2
-    return AutoClassifier(seconds, models, n_jobs=1).fit(y[:, None], y)
-
-
-def test_only_fully_scored_candidates_are_ranked_and_the_refit_is_within_the_budget(clock):
-    model = search(20, Slow(skill=0.6), Slow(skill=0.99, cost=10), Slow(skill=0.7))
-    assert [estimator.skill for estimator in model.models_] == [0.7, 0.6]
-    assert_allclose([entry["log_loss"] for entry in model.leaderboard_], -np.log([0.7, 0.6]))
-    assert (model.model_.rows_, model.findings_) == (100, [])
-    assert clock.now <= 20
-
-
-def test_compiling_is_not_charged(clock):
-    assert len(search(20, Slow(compiles=True), Slow(skill=0.7, compiles=True)).leaderboard_) == 2
-
-
-def test_a_refit_that_runs_out_of_time_leaves_a_folds_model(clock):
-    model = search(17, Slow(cost=0.1), Slow(skill=0.9, cost=3.9))
-    assert (model.model_.skill, model.model_.rows_, model.findings_[0]["kind"]) == (0.9, 80, "budget")
-    assert clock.now <= 1.1 * 17
-
-
-@pytest.mark.parametrize(("seconds", "share_held_out", "share_fitted"), [(500, 1, 1), (40, 0.2, 1), (10, 0.08, 0.4)])
-def test_a_large_table_gets_the_splits_that_it_can_afford(clock, seconds, share_held_out, share_fitted):
-    model = search(seconds, Slow(cost=0.01), rows=100_000)
-    assert_allclose(np.isfinite(model.oof_proba_).mean(), share_held_out, rtol=0.15)
-    assert_allclose(model.model_.rows_ / 100_000, share_fitted, rtol=0.15)
-    assert clock.now <= seconds
-
-
-def test_any_budget_gives_a_usable_model():
-    X, y = mixed()
-    model = AutoClassifier(budget=1e-9).fit(X, y)
-    assert len(model.leaderboard_) == 1
-    assert model.score(*mixed(seed=1)) > 0.8
-
-
-def test_the_whole_portfolio():
-    X, y = numbers(rows=60, classes=2)
-    shares = []
-    model = AutoClassifier(budget=1e6, random_state=0).fit(X, y, progress=shares.append)
+@pytest.mark.whole_program
+def test_every_family_is_tried_and_the_blend_survives_a_file(tmp_path):
+    (X, y), (X_new, y_new) = mixed(), mixed(rows=1000, seed=1)
+    model = AutoClassifier(trials=24, random_state=0).fit(X, y)
+    assert {entry["family"] for entry in model.leaderboard_} == set(FAMILIES)
+    assert len(model.trials_) == 24
+    assert "tuned" in model.trials_[-1]["name"]
+    assert model.findings_ == []
     scores = [entry["log_loss"] for entry in model.leaderboard_]
-    assert len(scores) == len(model.models_) > 3
     assert scores == sorted(scores)
-    assert_allclose(scores[0], log_loss(y, model.oof_proba_))
-    assert repr(model.model_) == repr(model.models_[0])
-    assert 0 <= min(shares) < 0.5 < max(shares) <= 1
+    assert_allclose(sum(entry["weight"] for entry in model.leaderboard_), 1)
+    estimate = model.estimate_["log_loss"]
+    assert_allclose(estimate["value"], metrics.log_loss(y, model.oof_proba_))
+    assert estimate["low"] < metrics.log_loss(y_new, model.predict_proba(X_new)) < estimate["high"]
+    fenlei.save(model, tmp_path / "model")
+    assert_array_equal(fenlei.load(tmp_path / "model").predict_proba(X_new), model.predict_proba(X_new))
+    for entry in model.models_:
+        assert entry.fit(X, y).predict_proba(X_new).argmax(axis=1).tolist().count(0) > 200
+        assert entry.score(X_new, y_new) > 0.7
+
+
+def test_rows_are_kept_for_the_report_in_memory_alone():
+    X, y = mixed()
+    model = quick().fit(X, y)
+    probe = model.held_out_.probe
+    assert not set(probe.train.rows) & set(probe.held.rows)
+    assert np.mean(probe.model.predict_table(probe.held.table, 1) == probe.held.y) > 0.8
+    assert pickle.loads(pickle.dumps(model)).held_out_.probe is None
+
+
+def test_typical_rows_are_spread_as_the_training_rows_were():
+    X, y = mixed(rows=600)
+    model = quick().fit(X, y)
+    made_up, real = model.typical_rows(200, 0).dense, model.read_table(X).dense
+    assert_allclose(np.isnan(made_up).mean(axis=0), np.isnan(real).mean(axis=0), atol=0.01)
+    assert (np.abs(np.nanmean(made_up, axis=0) - np.nanmean(real, axis=0)) < 0.1 * np.nanstd(real, axis=0)).all()
+
+
+def test_models_are_named_by_family_alias_or_class_or_given():
+    models = ["Logistic", "knn", "ID3Classifier", LinearDiscriminantAnalysis()]
+    model = quick(models=models, trials=5).fit(*numbers())
+    assert {trial["family"] for trial in model.trials_} == {"linear", "neighbors", "tree", "LinearDiscriminantAnalysis"}
+
+
+def test_five_percent_positives():
+    (X, y, _), (X_new, _, chances) = rare_positives(4000, 0), rare_positives(4000, 1)
+    model = quick(models=["linear", "forest"], trials=3).fit(X, y)
+    assert (model.metric, model.positive_, model.threshold_) == ("log_loss", "fraud", 0.5)
+    assert [finding["kind"] for finding in model.findings_] == ["imbalance"]
+    assert "positive class is 'fraud'" in model.findings_[0]["message"]
+    assert np.abs(model.predict_proba(X_new)[:, 0] - chances).mean() < 0.01
+    expected = metrics.average_precision_score(y == "fraud", model.oof_proba_[:, 0])
+    assert_allclose(model.estimate_["average_precision"]["value"], expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "score"),
+    [
+        ({"metric": "f1"}, metrics.f1_score),
+        ({"metric": "balanced_accuracy"}, metrics.balanced_accuracy_score),
+        ({"costs": {"fraud": 9}}, lambda actual, guess: 1 - 2 * np.mean(9 * (actual & ~guess) + (guess & ~actual))),
+    ],
+)
+def test_a_metric_or_costs_set_the_threshold_and_leave_the_probabilities(options, score):
+    (X, y, _), (X_new, y_new, chances) = rare_positives(4000, 0), rare_positives(20_000, 1)
+    model = quick(models=[LogisticRegression()], **options).fit(X, y)
+    said, guesses = model.predict_proba(X_new)[:, 0], model.predict(X_new) == "fraud"
+    assert_array_equal(guesses, said > model.threshold_)
+    assert np.abs(said - chances).mean() < 0.01
+    best = max(score(y_new == "fraud", chances > threshold) for threshold in (0.03, 0.05, 0.1, 0.15, 0.2, 0.3))
+    assert score(y_new == "fraud", guesses) > best - 0.025 > score(y_new == "fraud", said > 0.5)
+    result = fenlei.evaluate(model, X_new, y_new)
+    assert_allclose(result.metrics["f1"]["value"], metrics.f1_score(y_new == "fraud", guesses))
+
+
+@pytest.mark.parametrize("metric", ["roc_auc", "average_precision", "accuracy"])
+def test_the_metric_ranks_the_leaderboard(metric):
+    X, y, _ = rare_positives(1500, 0)
+    model = quick(models=["linear", "tree", "bayes"], trials=4, metric=metric, positive="fraud").fit(X, y)
+    scores = [entry[metric] for entry in model.leaderboard_]
+    assert scores == sorted(scores, reverse=True)
+    assert abs(scores[0] - model.estimate_[metric]["value"]) < 0.05
+
+
+def test_an_ignored_column_is_not_even_read():
+    X, y = mixed()
+    model = quick(ignore=["answer"]).fit(X.assign(answer=np.where(y, y, np.inf)), y)
+    assert_array_equal(model.predict_proba(X), quick().fit(X, y).predict_proba(X))
 
 
 def test_rows_without_a_label_are_left_out_and_counted():
     X, y = mixed()
     labels = pd.Series(np.array(["a", "b", "c"])[y], name="plan_type").where(np.arange(150) % 10 < 9)
-    model = AutoClassifier(models=QUICK, random_state=0).fit(X, labels)
-    kept = AutoClassifier(models=QUICK, random_state=0).fit(X[labels.notna()], labels.dropna())
+    model = quick().fit(X, labels)
+    kept = quick().fit(X[labels.notna()], labels.dropna())
     assert model.findings_ == [
         {"kind": "unlabelled", "columns": ["plan_type"], "message": "15 rows have no label and are left out."}
     ]
@@ -115,18 +136,18 @@ def test_id_columns_are_found_and_measurements_are_not():
     ids = {"row": np.arange(200), "CustomerID": unique, "key": [f"K{value}" for value in unique]}
     kept = {"income": unique, "shop_id": unique % 7, "paid": unique + 1, "day": random.permutation(200)}
     X = pd.DataFrame(kept | ids)
-    model = AutoClassifier(models=QUICK, random_state=0).fit(X, y)
+    model = quick().fit(X, y)
     assert [(finding["kind"], *finding["columns"]) for finding in model.findings_] == [("id", name) for name in ids]
     assert model.estimate_["roc_auc"]["low"] < 0.5
     assert_array_equal(model.predict_proba(X), model.predict_proba(X[list(kept)]))
-    assert AutoClassifier(models=QUICK, id_columns=["key"]).fit(X, y).estimate_["roc_auc"]["value"] > 0.95
+    assert quick(id_columns=["key"]).fit(X, y).estimate_["roc_auc"]["value"] > 0.95
 
 
 def test_groups_stay_together_and_time_runs_forward():
     random = np.random.default_rng(0)
     customers = np.repeat(np.arange(80), 5)
     X, y = random.random((80, 3))[customers], random.integers(2, size=80)[customers]
-    model = AutoClassifier(models=[GradientBoostingClassifier(n_estimators=40, min_samples_leaf=1)], random_state=0)
+    model = quick(models=[GradientBoostingClassifier(n_estimators=40, min_samples_leaf=1)], find_groups=False)
     assert model.fit(X, y).estimate_["roc_auc"]["low"] > 0.9
     assert model.fit(X, y, groups=[f"c{at}" for at in customers]).estimate_["roc_auc"]["low"] < 0.5
     days = pd.Series(pd.date_range("2024-01-01", periods=400))[::-1]
@@ -142,6 +163,11 @@ def test_groups_stay_together_and_time_runs_forward():
         ({}, [None] * 150, "no labels"),
         ({"models": ["bosting"]}, np.arange(150) % 2, "did you mean 'boosting'"),
         ({"metric": "speed"}, np.arange(150) % 2, "metric"),
+        ({"positive": 7}, np.arange(150) % 2, "positive names 7"),
+        ({"positive": 1}, np.arange(150) % 3, "two classes"),
+        ({"costs": {1: -2}}, np.arange(150) % 2, "above 0"),
+        ({"features": ["logs"]}, np.arange(150) % 2, "no features named 'logs'"),
+        ({"ignore": [0, 1, 2, 3]}, np.arange(150) % 2, "every column is ignored"),
     ],
 )
 def test_refusals(options, labels, cause):

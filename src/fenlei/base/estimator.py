@@ -111,11 +111,8 @@ class Estimator(_Fields, Displayed, BaseEstimator):
         if in_shards := isinstance(source, Shards):
             source, y, sample_weight = source.without(y, sample_weight), source.column(y), source.column(sample_weight)
         if like is None:
-            categorical = column_positions(
-                source.names, source.width, self.categorical_features, "categorical_features"
-            )
-            kinds = dict.fromkeys(categorical, Kind.CATEGORY)
-            schema, classes = infer_schema(Summary(source, categorical) if in_shards else source, kinds), None
+            kinds = self._given_kinds(source)
+            schema, classes = infer_schema(Summary(source, list(kinds)) if in_shards else source, kinds), None
         elif isinstance(like, Sample):
             schema, classes = like.table.schema, like.classes
         else:
@@ -125,6 +122,11 @@ class Estimator(_Fields, Displayed, BaseEstimator):
         if in_shards and sample_weight is None:
             return lean_sample(table, targets, classes)
         return Sample.of(table, targets, row_weights(sample_weight, len(table)), classes)
+
+    def _given_kinds(self, source: Any) -> dict[int, Kind]:
+        """By column, the kinds that the parameters settle."""
+        categorical = column_positions(source.names, source.width, self.categorical_features, "categorical_features")
+        return dict.fromkeys(categorical, Kind.CATEGORY)
 
     def _read_targets(self, y: Any, row_count: int, classes: np.ndarray | None) -> tuple[np.ndarray | None, np.ndarray]:
         return None, finite_numbers(y, row_count, "y")

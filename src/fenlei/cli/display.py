@@ -1,24 +1,22 @@
 """Results on a terminal. Users' text is never taken for markup, and its control characters are shown as escapes."""
 
 import collections
-import contextlib
 import json
 import math
 import sys
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 from rich.text import Text
 
+lazy from fenlei.cli.leaderboard import print_search
 lazy from fenlei.selection.evaluation import Evaluation
+lazy from fenlei.selection.metrics import METRICS
 
-_METRIC_NAMES = {"log_loss": "Log loss", "accuracy": "Accuracy", "roc_auc": "ROC AUC"}
 _MOST_LISTED = 40
 _WIDEST_CONFUSION = 30
 
@@ -40,7 +38,7 @@ def say(text: str) -> None:
     print(safe(text))
 
 
-def print_table(headers: Sequence[object], rows: Iterable[Sequence[object]], justify: Any = "right") -> None:
+def new_table(headers: Sequence[object], rows: Iterable[Sequence[object]], justify: Any = "right") -> Table:
     columns = [
         Column(Text(safe(header)), justify=justify if at else "left", overflow="fold")
         for at, header in enumerate(headers)
@@ -48,15 +46,19 @@ def print_table(headers: Sequence[object], rows: Iterable[Sequence[object]], jus
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
         table.add_row(*(Text(safe(cell)) for cell in row))
+    return table
+
+
+def print_table(headers: Sequence[object], rows: Iterable[Sequence[object]], justify: Any = "right") -> None:
     print()
     # A wide table of numbers is better wrapped by the terminal than squeezed.
-    Console(width=10_000 if justify == "right" else None).print(table)
+    Console(width=10_000 if justify == "right" else None).print(new_table(headers, rows, justify))
 
 
 def print_scores(title: str, estimate: dict[str, Any]) -> None:
     def row(name: str, scores: dict[str, Any]) -> list[str]:
         value, low, high, baseline = (number(scores[key]) for key in ("value", "low", "high", "baseline"))
-        return [_METRIC_NAMES.get(name, name), value, f"{low} to {high}", baseline]
+        return [METRICS[name].title, value, f"{low} to {high}", baseline]
 
     print_table([title, "Score", "95% interval", "Guessing the priors"], (row(*item) for item in estimate.items()))
 
@@ -83,11 +85,7 @@ def print_model(model: dict[str, Any]) -> None:
         groups[kind if spelling in (kind, "string") else f"{kind} ({spelling})"].append(name)
     print_table(["Kind", "Columns"], ([kind, listed(names)] for kind, names in groups.items()), "left")
     if "leaderboard" in model:
-        metric = model["metric"]
-        rows = ([row["name"], number(row[metric]), number(row["seconds"], 1)] for row in model["leaderboard"])
-        print_table(["Leaderboard", _METRIC_NAMES[metric], "Seconds"], rows)
-        print_scores("Expected on new rows", model["estimate"])
-        print_findings(model["findings"])
+        print_search(model)
 
 
 def print_evaluation(result: Evaluation) -> None:
@@ -123,23 +121,3 @@ def _plain(value: Any) -> Any:
 
 def print_json(result: dict[str, Any]) -> None:
     print(json.dumps(_plain(result), default=str))
-
-
-@contextlib.contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
-    """On stderr. It appears at the first report, so that a refusal stays one line."""
-    columns = TextColumn(title), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    bar = Progress(*columns, console=Console(stderr=True), redirect_stdout=False, refresh_per_second=5)
-    task, not_started = bar.add_task(title, total=1), threading.Lock()
-
-    def report(done: float) -> None:
-        if not_started.acquire(blocking=False):
-            bar.start()
-        bar.update(task, completed=min(done, 0.99))
-
-    try:
-        yield report
-        bar.update(task, completed=1)
-    finally:
-        if not_started.locked():
-            bar.stop()

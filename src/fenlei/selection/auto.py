@@ -1,60 +1,87 @@
-"""AutoClassifier: try candidates within a time budget, keep the best, and say honestly how well it will do."""
+"""AutoClassifier: try every family, blend the best, and say honestly how well the result will do."""
 
+import copy
 import dataclasses
+import math
+import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import clone
 
 from fenlei.base.context import FitContext
+from fenlei.base.display import Reportable
 from fenlei.base.estimator import Classifier
-from fenlei.base.parameters import Positive, fitted
+from fenlei.base.parameters import Count, Positive, fitted
 from fenlei.base.sample import Sample
 from fenlei.base.splits import SplitPlan
 from fenlei.base.targets import encode_labels, finite_numbers, one_per_row
-from fenlei.records import require, require_array
-from fenlei.selection import findings
-from fenlei.selection.budget import Budget
-from fenlei.selection.candidates import candidates_for
-from fenlei.selection.estimate import Estimate, estimate_of_best
+from fenlei.records import require, require_array, require_indices
+from fenlei.selection import findings, results
+from fenlei.selection.blend import Blend
+from fenlei.selection.candidates import Candidate
+from fenlei.selection.clock import clock
+from fenlei.selection.decisions import positive_position, stakes_of_costs
+from fenlei.selection.drift import DriftWarning, Profile, findings_for
+from fenlei.selection.estimate import Estimate, estimate_of_one
+from fenlei.selection.held_out import HeldOut, Probe
+from fenlei.selection.ids import find_id_columns
+from fenlei.selection.inspection import inspect
 from fenlei.selection.labels import check_class_count, distinct_labels, name_of
-from fenlei.selection.metrics import METRICS
-from fenlei.selection.search import Search
+from fenlei.selection.launch import Request, SearchContext, run_search
+from fenlei.selection.runner import Runner
+from fenlei.selection.search import Limits, Search, standings_of
+from fenlei.selection.units import some_rows
+from fenlei.svm.margins import MarginClassifier
 from fenlei.table.cells import Kind, to_number
 from fenlei.table.schema import column_positions
 from fenlei.table.series import as_numbers, as_series, declared_kind, factorize, is_from
-from fenlei.table.sources import open_source
+from fenlei.table.sources import Source, open_source
 from fenlei.table.typed import Table
 
+_PACKAGE = str(Path(__file__).parents[1])
+_PROBE_ROWS = 20_000, 5000  # to learn from, and held out
 
-class AutoClassifier(Classifier):
-    """Cross-validates candidates for at most `budget` seconds, the final fit included and compiling not.
+MetricName = Literal["log_loss", "accuracy", "balanced_accuracy", "f1", "roc_auc", "average_precision"]
 
-    `models` limits them to some families, by name, or gives estimators to try. `id_columns` are not used as features;
-    by default they are found. Rows without a label are left out. After fitting:
 
-    - `leaderboard_`: the fully scored candidates, the best first. `models_` has each as an unfitted estimator, and
-      `model_` is the first, fitted.
-    - `estimate_`: for each metric its `value` on new rows, a 95% interval from `low` to `high`, and the `baseline` of
-      always guessing the priors. Unlike the leaderboard's scores, it is corrected for having picked the best.
-    - `oof_proba_`: the best candidate's probabilities for each row when it was held out, and NaN if it never was.
-    - `findings_`: what there is to know about the table, each with its `kind`, `columns` and `message`.
+class AutoClassifier(Reportable, Classifier):
+    """Cross-validates candidates of every family for at most `budget` seconds, and blends the best.
+
+    With `trials` it tries that many, however long they take, and a seed then always gives the same model. After
+    fitting, `estimate_` says how the model will do on new rows, `leaderboard_` how each family did, and `findings_`
+    what there is to know about the table. docs/search.md describes the parameters and the method.
     """
 
     budget: Positive = dataclasses.field(default=60, kw_only=False)
     models: list | tuple | None = dataclasses.field(default=None, kw_only=False)
-    metric: Literal["log_loss", "accuracy", "roc_auc"] = dataclasses.field(default="log_loss", kw_only=False)
+    metric: MetricName = dataclasses.field(default="log_loss", kw_only=False)
+    trials: Count | None = None
+    positive: Any = None
+    costs: dict[Any, float] | None = None
+    max_predict_time: Positive | None = None
+    features: Literal["auto"] | list | tuple = "auto"
+    ignore: list | tuple | None = None
     id_columns: Literal["auto"] | list | tuple = "auto"
+    find_groups: bool = True
 
-    model_: Classifier = fitted()
+    model_: Blend = fitted()
+    stakes_: np.ndarray = fitted()  # by class: `predict` gives the highest probability times its stake
+    positive_: Any = fitted()
     models_: list[Classifier] = fitted()
     leaderboard_: list[dict[str, Any]] = fitted()
+    trials_: list[dict[str, str]] = fitted()
     estimate_: Estimate = fitted()
-    oof_proba_: np.ndarray = fitted()
+    validation_: str = fitted()
+    held_out_: HeldOut = fitted()
     findings_: list[findings.Finding] = fitted()
+    profile_: Profile = fitted()
+    id_columns_: list[str] = fitted()
     target_: str | None = fitted()
     row_count_: int = fitted()  # those with a label
+    table_length_: int = fitted()  # with or without
 
     _fits_one_class = True
 
@@ -66,26 +93,32 @@ class AutoClassifier(Classifier):
         groups: Any = None,
         time: Any = None,
         *,
-        progress: Callable[[float], object] | None = None,
+        watch: Callable[[results.Status], object] | None = None,
+        runner: Runner | None = None,
     ) -> Self:
         """Rows of one of the `groups` are held out together, and with `time` only after those that they follow.
 
-        `progress` is called, from any thread, with the share of the work that is done.
+        `watch` is called several times a second. `runner` runs the fits in place of this machine's threads.
         """
         context, source = self.new_context(), open_source(X)
-        rows = source.row_count
+        started, rows = clock.now(), source.row_count
         plan = SplitPlan(_read_groups(groups, rows), _read_times(time, rows))
-        with Budget.running(self.budget) as typing:
-            sample = self.read_sample(source, y, sample_weight)
+        sample = self.read_sample(source, y, sample_weight)
         if unlabelled := int(np.count_nonzero(sample.y < 0)):
             sample = sample.take(np.flatnonzero(sample.y >= 0))
         if not len(sample):
             raise ValueError("every row that has a label has a weight of zero")
-        self.fit_sample(sample, _Context(context.seed, context.threads, plan, progress=progress, spent=typing.spent))
-        self.oof_proba_ = np.pad(self.oof_proba_, [(0, rows - len(self.oof_proba_)), (0, 0)], constant_values=np.nan)
-        self.target_ = name_of(y)
+        extras: dict[str, Any] = {"started": started, "watch": watch, "runner": runner, "target": name_of(y)}
+        self.fit_sample(sample, SearchContext(context.seed, context.threads, plan, **extras))
         self.findings_ = findings.unlabelled_rows(unlabelled, self.target_) + self.findings_
+        self.table_length_ = rows
         return self
+
+    def _given_kinds(self, source: Source) -> dict[int, Kind]:
+        ignored = column_positions(source.names, source.width, self.ignore, "ignore")
+        if len(set(ignored)) == source.width:
+            raise ValueError("there is nothing to learn from: every column is ignored")
+        return super()._given_kinds(source) | dict.fromkeys(ignored, Kind.IGNORED)
 
     def _read_targets(self, y: Any, row_count: int, classes: np.ndarray | None) -> tuple[np.ndarray | None, np.ndarray]:
         """A row without a label gets −1."""
@@ -100,63 +133,138 @@ class AutoClassifier(Classifier):
         return classes, positions
 
     def _fit(self, sample: Sample, context: FitContext) -> None:
-        candidates, metric = candidates_for(self.models), METRICS[self.metric]
-        with Budget.running(self.budget, context.spent if isinstance(context, _Context) else 0) as budget:
-            ids = self._ids(sample.table)
-            if ids:
-                self.schema_ = self.schema_.keeping(np.setdiff1d(np.arange(self.schema_.width), ids))
-                sample = sample.with_table(sample.table.narrowed(self.schema_))
-            search = Search(sample, candidates, metric, context, budget)
-            search.run()
-            ranked = [trial.probabilities for trial in search.trials]
-            self.estimate_ = estimate_of_best(search.truth, ranked, metric, context.random())
-            self.model_, used_rows = search.refit()
-        self.models_ = [clone(trial.candidate.estimator) for trial in search.trials]
-        self.leaderboard_ = [
-            {"name": trial.candidate.name, self.metric: None if np.isnan(trial.score) else trial.score}
-            | {"seconds": trial.seconds}
-            for trial in search.trials
-        ]
-        self.oof_proba_ = np.full((sample.rows.max() + 1, len(self.classes_)), np.nan)
-        self.oof_proba_[search.sample.rows[search.held_out]] = self.over_all_classes(ranked[0])
-        self.findings_ = findings.id_columns([*map(self.schema_.name, ids)])
-        self.findings_ += findings.short_budget(used_rows, len(sample))
-        self.target_, self.row_count_ = None, len(sample)
+        context = SearchContext.of(context)
+        labels, schema, present = self.classes_.tolist(), sample.table.schema, self.present_
+        class_rows = self.over_all_classes(np.bincount(sample.y, sample.repeats)[None])[0].astype(int).tolist()
+        positive = positive_position(self.positive, labels, class_rows)
+        stakes = None if self.costs is None else stakes_of_costs(self.costs, labels)[present]
+        unwanted = column_positions(
+            schema.names, schema.width, self.ignore, "ignore"
+        )  # still there, inside an ensemble
+        inspection = inspect(sample, self._ids(sample.table), unwanted, self.find_groups, context)
+        sample, context = inspection.sample, dataclasses.replace(context, plan=inspection.plan)
+        self.schema_, self.id_columns_ = sample.table.schema, [*map(schema.name, inspection.id_columns)]
+        leaks = [name for finding in inspection.findings if finding["kind"] == "leak" for name in finding["columns"]]
+        self.profile_ = Profile.of(
+            sample.table, [at for at in range(schema.width * bool(leaks)) if schema.name(at) in leaks]
+        )
+
+        inner_positive = int(positive == present[-1]) if len(labels) == 2 else 1
+        cap, limits = self.max_predict_time or math.inf, Limits(self.trials, context.started, self.budget)
+        request = Request(self.models, self.features, self.metric, inner_positive, stakes, cap, limits)
+        search, was_interrupted = run_search(sample, request, context)
+
+        self.positive_, self.target_ = labels[positive] if len(labels) == 2 else None, context.target
+        self.row_count_, self.table_length_ = len(sample), int(sample.rows.max()) + 1
+        self.validation_ = search.layout.sentence(context.plan.groups is not None)
+        self.findings_ = inspection.findings + findings.class_sizes(labels, class_rows, positive, self.target_)
+        self._keep_leaderboard(search, context.random())
+        self._keep_estimate(search, context.random())
+        self._keep_model(search, context.seed)
+        if was_interrupted:
+            self.findings_ += findings.interrupted(len(search.leaders[0]))
+            warnings.warn(self.findings_[-1]["message"], skip_file_prefixes=(_PACKAGE,))
 
     def _ids(self, table: Table) -> list[int]:
-        schema = table.schema
         if self.id_columns == "auto":
-            ids = list(findings.find_id_columns(table))
-        else:
-            ids = sorted(set(column_positions(schema.names, schema.width, self.id_columns, "id_columns")))
-        if ids and np.isin(schema.feature_columns, ids).all():
-            raise ValueError(f"there is nothing to learn from but ids: {', '.join(map(repr, map(schema.name, ids)))}")
-        return ids
+            return list(find_id_columns(table))
+        return sorted(set(column_positions(table.schema.names, table.schema.width, self.id_columns, "id_columns")))
+
+    def _keep_leaderboard(self, search: Search, random: np.random.Generator) -> None:
+        leaders = results.leaders(search)
+        self.leaderboard_ = [entry | results.interval_of(search, trial, random) for trial, entry in leaders]
+        self.models_ = [self._as_estimator(trial.candidate) for trial, _ in leaders]
+        self.trials_ = [
+            {"name": results.name_of_trial(trial), "family": trial.candidate.family, "state": trial.state}
+            for trial in search.trials
+        ]
+        self.findings_ += findings.failed_candidates({t.candidate.name: t.cause for t in search.trials if t.cause})
+        fastest = min(entry["predict_seconds"] for entry in self.leaderboard_)
+        self.findings_ += findings.slow_prediction(fastest, self.max_predict_time or math.inf)
+
+    def _as_estimator(self, candidate: Candidate) -> Classifier:
+        """One that needs derived features is a search of itself alone, which derives them."""
+        estimator = clone(candidate.estimator)
+        if candidate.features:
+            return clone(self).set_params(models=[estimator], features=list(candidate.features), trials=1)
+        return estimator.set_params(probability=True) if isinstance(estimator, MarginClassifier) else estimator
+
+    def _keep_estimate(self, search: Search, random: np.random.Generator) -> None:
+        (scored, choice), truth = search.leaders, search.judge.truth
+        assert choice is not None
+        probabilities, predicted = search.judge.nested(standings_of(scored), choice)
+        self.estimate_ = estimate_of_one(
+            truth, probabilities, random, predicted=predicted, reach=results.reach_of(search)
+        )
+        self.stakes_ = self.over_all_classes(choice.stakes[None])[0]
+        rows, present = search.layout.sample.rows[search.layout.held], self.present_
+        self.held_out_ = HeldOut(
+            rows, present[truth.y], truth.weights, self.over_all_classes(probabilities), present[predicted]
+        )
+
+    def _keep_model(self, search: Search, seed: int) -> None:
+        self.model_, of_first_split, learned_rows = results.blends_of(search)
+        self.findings_ += findings.short_budget(learned_rows, self.row_count_)
+        rehearsal, sample = copy.copy(self), search.layout.sample
+        rehearsal.model_, rehearsal.held_out_ = of_first_split, dataclasses.replace(self.held_out_)
+        parts = (
+            sample.take(some_rows(sample.y, rows, count, seed))
+            for rows, count in zip(search.layout.splits[0], _PROBE_ROWS, strict=True)
+        )
+        relabelled = (
+            dataclasses.replace(p, y=self.present_[p.y].astype(np.int32), classes=self.classes_) for p in parts
+        )
+        vars(self.held_out_)["probe"] = Probe(rehearsal, *relabelled)
+
+    @property
+    def oof_proba_(self) -> np.ndarray:
+        """Each row's probabilities from fits and choices that did not see its label; NaN if it was never held out."""
+        probabilities = np.full((self.table_length_, len(self.classes_)), np.nan)
+        probabilities[self.held_out_.rows] = self.held_out_.probabilities
+        return probabilities
+
+    @property
+    def threshold_(self) -> float | None:
+        """With two classes, `predict` gives `positive_` where its probability is above this."""
+        if len(self.classes_) != 2:
+            return None
+        return float(1 - self.stakes_[self.classes_.tolist().index(self.positive_)] / self.stakes_.sum())
+
+    def typical_rows(self, count: int, seed: int) -> Table:
+        """A reference for explanations, which needs no training rows."""
+        return self.profile_.typical_rows(self.schema_, count, seed)
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        return (probabilities * self.stakes_).argmax(axis=1)
+
+    def read_table(self, X: Any) -> Table:
+        table = super().read_table(X)
+        for finding in findings_for(self, table):
+            warnings.warn(finding["message"], DriftWarning, skip_file_prefixes=(_PACKAGE,))
+        return table
 
     def _proba(self, table: Table, threads: int) -> np.ndarray:
-        if (schema := self.model_.schema_) is not table.schema and len(schema.feature_columns) < table.feature_count:
-            table = table.narrowed(schema)  # an ensemble lends its own table, ids and all
+        if len(self.schema_.feature_columns) < table.feature_count:
+            table = table.narrowed(self.schema_)  # an ensemble lends its own table, ids and all
         return self.model_.proba_table(table, threads)
 
     def _validate_fitted(self) -> None:
-        model = self.model_
-        require(isinstance(model, Classifier) and model.schema_ is self.schema_, "chosen model")
-        require(len(model.classes_) == len(self.present_), "chosen model")
-        require_array(self.oof_proba_, np.float64, (None, len(self.classes_)), "held-out probabilities")
-        require(isinstance(self.target_, str | None) and isinstance(self.row_count_, int), "description")
-        for entry in self.leaderboard_:
-            require([type(entry[key]) for key in ("name", "seconds")] == [str, float], "leaderboard")
-            require(isinstance(entry[self.metric], float | None), "leaderboard")
-        for scores in self.estimate_.values():
-            require(
-                all(isinstance(scores[key], float | None) for key in ("value", "low", "high", "baseline")), "estimate"
-            )
-        require(all(isinstance(finding["message"], str) for finding in self.findings_), "findings")
-
-
-@dataclasses.dataclass(frozen=True)
-class _Context(FitContext):
-    spent: float = 0.0  # seconds of the budget, on typing the table
+        parts = (self.model_, Blend), (self.profile_, Profile), (self.held_out_, HeldOut), (self.validation_, str)
+        require(all(isinstance(part, kind) for part, kind in parts), "search")
+        self.model_.validate_for(self.schema_, len(self.present_))
+        self.profile_.validate_for(self.schema_)
+        require_array(self.stakes_, np.float64, self.classes_.shape, "stakes")
+        require(len(self.classes_) != 2 or self.positive_ in self.classes_.tolist(), "positive class")
+        require(self.held_out_.probabilities.shape[1] == len(self.classes_), "held-out rows")
+        require([type(self.row_count_), type(self.table_length_)] == [int, int], "description")
+        require_indices(self.held_out_.rows, self.table_length_, "held-out rows")
+        texts = [self.target_ or "", *self.id_columns_, *(finding["message"] for finding in self.findings_)]
+        texts += [entry["name"] for entry in self.leaderboard_] + [trial["state"] for trial in self.trials_]
+        require(all(isinstance(text, str) for text in texts), "description")
+        keys = self.metric, "low", "high", "fit_seconds", "predict_seconds", "weight"
+        numbers = [entry[key] for entry in self.leaderboard_ for key in keys]
+        numbers += [scores[key] for scores in self.estimate_.values() for key in ("value", "low", "high", "baseline")]
+        require(all(isinstance(number, float | None) for number in numbers), "scores")
 
 
 def _read_groups(groups: Any, row_count: int) -> np.ndarray | None:

@@ -1,55 +1,80 @@
-"""The portfolio: which configurations are tried, in order."""
+"""A candidate, and the families that candidates belong to."""
 
 import dataclasses
 import difflib
-from collections.abc import Callable, Sequence
+from typing import Any
+
+from sklearn.base import clone
 
 from fenlei.base.estimator import Classifier
 from fenlei.ensemble.boosting import GradientBoostingClassifier
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(frozen=True)
+class Family:
+    classes: tuple[str, ...]
+    aliases: tuple[str, ...] = ()
+    averages_folds: bool = False  # the mean of its fits on the folds clearly beats one fit on all rows
+    floor: float = 1e-7  # added to its probabilities; more for those that count votes, and so give zeros
+
+
+FAMILIES = {
+    "boosting": Family(("GradientBoostingClassifier",), ("gbm", "gbdt"), averages_folds=True),
+    "neural": Family(("MLPClassifier",), ("network", "nn"), averages_folds=True),
+    "linear": Family(("LogisticRegression",), ("logistic", "glm")),
+    "svm": Family(("SVC", "LinearSVC")),
+    "forest": Family(("RandomForestClassifier", "ExtraTreesClassifier", "BaggingClassifier"), ("rf",), floor=1e-3),
+    "neighbors": Family(("KNeighborsClassifier",), ("knn", "neighbours"), floor=1e-3),
+    "bayes": Family(("NaiveBayesClassifier",), ("nb",)),
+    "tree": Family(("DecisionTreeClassifier", "C45Classifier", "ID3Classifier"), ("cart",), floor=1e-3),
+    "adaboost": Family(("AdaBoostClassifier", "LogitBoostClassifier")),
+}
+_OTHER = Family((), floor=1e-4)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class Candidate:
+    family: str
     name: str
-    estimator: Classifier  # never fitted itself
+    estimator: Any  # never fitted itself
+    features: tuple[str, ...] = ()
+    worth: float = 1.0  # how much it is expected to add to a blend
+    most_rows: int | None = None
+    finds_rounds: bool = False  # boosting whose first split decides the number of rounds for the others
+    is_given: bool = False  # the user's, to be tried as it is
+
+    @property
+    def traits(self) -> Family:
+        return FAMILIES.get(self.family, _OTHER)
+
+    def with_parameters(self, **parameters: Any) -> Candidate:
+        return dataclasses.replace(self, estimator=clone(self.estimator).set_params(**parameters))
+
+    def settled_by(self, fitted: Classifier) -> Candidate:
+        """This candidate with the number of rounds that its first fit found."""
+        if not (self.finds_rounds and isinstance(fitted, GradientBoostingClassifier) and hasattr(fitted, "trees_")):
+            return self
+        settled = self.with_parameters(n_estimators=fitted.n_estimators_, early_stopping=False)
+        return dataclasses.replace(settled, finds_rounds=False)
 
 
-def _boosting() -> list[Candidate]:
-    settings: dict[str, dict] = {
-        "quick": {"n_estimators": 25, "learning_rate": 0.25, "max_leaf_nodes": 16, "early_stopping": False},
-        "short": {"n_estimators": 250, "learning_rate": 0.1, "max_features": 0.5, "early_stopping": True},
-        "default": {},
-        "shallow": {"max_depth": 3},
-        "cautious": {"max_features": 0.25, "subsample": 0.7, "l2_regularization": 5.0},
-        "large trees": {"max_leaf_nodes": 96, "min_samples_leaf": 5},
-        "stumps": {"max_depth": 1},
-    }
-    return [Candidate(f"boosting, {name}", GradientBoostingClassifier(**given)) for name, given in settings.items()]
+def family_of(estimator: Any) -> str:
+    kind = type(estimator).__name__
+    families = (name for name, family in FAMILIES.items() if kind in family.classes)
+    return next(families, kind) if isinstance(estimator, Classifier) else kind
 
 
-# The first candidate is scored whatever the budget, so each family starts with a cheap one.
-FAMILIES: dict[str, Callable[[], list[Candidate]]] = {"boosting": _boosting}
+def _loose(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower())).removesuffix("classifier").removesuffix("s")
 
 
-def candidates_for(models: Sequence[str | Classifier] | None) -> list[Candidate]:
-    """`models` holds the names of families or of their classes, or estimators to try as they are."""
-    if models is not None and not models:
-        raise ValueError("models is empty: name at least one, or leave it out to try all")
-    candidates = []
-    for model in FAMILIES if models is None else models:
-        if isinstance(model, str):
-            candidates += _family(model)
-        elif isinstance(model, Classifier) and hasattr(model, "predict_proba"):
-            candidates.append(Candidate(" ".join(repr(model).split()), model))
-        else:
-            raise ValueError(f"models holds {model!r}, which is not one of fenlei's classifiers with predict_proba")
-    return list({candidate.name: candidate for candidate in candidates}.values())
-
-
-def _family(name: str) -> list[Candidate]:
-    for family, build in FAMILIES.items():
-        if name.strip().lower() in (family, type(build()[0].estimator).__name__.lower()):
-            return build()
+def classes_named(name: str) -> tuple[str, ...]:
+    """The classes that a family's name, or a class's, stands for."""
+    for family_name, family in FAMILIES.items():
+        if _loose(name) in map(_loose, (family_name, *family.aliases)):
+            return family.classes
+        if found := tuple(kind for kind in family.classes if _loose(kind) == _loose(name)):
+            return found
     near = difflib.get_close_matches(name.lower(), FAMILIES, 1)
     hint = f"did you mean {near[0]!r}?" if near else f"the choices are {', '.join(FAMILIES)}"
     raise ValueError(f"there is no model named {name!r}; {hint}")

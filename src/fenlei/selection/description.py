@@ -8,7 +8,8 @@ from fenlei.base.estimator import Estimator
 from fenlei.records import Record
 
 _RESULTS = {"target": "target_", "rows": "row_count_"} | {
-    name: f"{name}_" for name in ("leaderboard", "estimate", "findings")
+    name: f"{name}_"
+    for name in ("leaderboard", "estimate", "findings", "positive", "threshold", "validation", "trials")
 }
 
 

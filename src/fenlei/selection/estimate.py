@@ -1,6 +1,6 @@
 """Scores with 95% intervals, by the bootstrap."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import numpy as np
 
@@ -8,68 +8,70 @@ from fenlei.selection.metrics import METRICS, Metric, Truth
 
 type Estimate = dict[str, dict[str, float | None]]  # metric → value, low, high and baseline; None where undefined
 
-_RESAMPLES = 400
+_MOST_RESAMPLES, _FEWEST_RESAMPLES = 400, 64
+_MOST_WORK = 40_000_000  # resampled probabilities
 _MOST_BLOCKS = 500
 
+# An interval's reach to the (worse, better) side. Folds learn from each other's rows, so their errors are not
+# independent as the bootstrap assumes; and each lacks rows that the final model has, which errs to the worse side.
+INDEPENDENT, CROSS_VALIDATED = (1.0, 1.0), (1.2, 1.45)
 
-def truth_of(y: np.ndarray, weights: np.ndarray, groups: np.ndarray | None, random: np.random.Generator) -> Truth:
+
+def truth_of(
+    y: np.ndarray, weights: np.ndarray, groups: np.ndarray | None, random: np.random.Generator, positive: int = 1
+) -> Truth:
     """Rows of one group are drawn together, since they do not vary apart."""
     units = np.arange(len(y)) if groups is None else np.unique_inverse(groups).inverse_indices
-    return Truth(y, weights, random.permutation(units.max() + 1)[units] % _MOST_BLOCKS)
-
-
-def _draws(truth: Truth, random: np.random.Generator) -> np.ndarray:
-    count = truth.blocks.max() + 1
-    return np.array(random.multinomial(count, np.full(count, 1 / count), _RESAMPLES).T, np.float64, order="C")
+    return Truth(y, weights, random.permutation(units.max() + 1)[units] % _MOST_BLOCKS, positive)
 
 
 def estimate_of_one(
-    truth: Truth, probabilities: np.ndarray, random: np.random.Generator, names: Collection[str] = METRICS
+    truth: Truth,
+    probabilities: np.ndarray,
+    random: np.random.Generator,
+    names: Collection[str] = METRICS,
+    *,
+    predicted: np.ndarray | None = None,
+    reach: tuple[float, float] = INDEPENDENT,
+    work: int = _MOST_WORK,
 ) -> Estimate:
-    """For a model that was chosen without these rows."""
-    draws = _draws(truth, random)
-    return {
-        name: _summary(metric, truth, probabilities, metric.resampled(truth, probabilities, draws), 0.0)
-        for name, metric in METRICS.items()
-        if name in names
-    }
-
-
-def estimate_of_best(truth: Truth, ranked: Sequence[np.ndarray], by: Metric, random: np.random.Generator) -> Estimate:
-    """For the first of these candidates' probabilities, which these same rows ranked first, partly by luck.
-
-    This is bootstrap bias correction: each resample picks its own winner, which is scored on the rows that the resample
-    left out. The value is the first candidate's, less what it scores on those rows above the resamples' winners.
-    """
-    draws = _draws(truth, random)
-    winners = np.argmin([by.as_loss(by.resampled(truth, candidate, draws)) for candidate in ranked], axis=0)
-    left_out = (draws == 0).astype(np.float64)
+    """For predictions that were made without these rows' labels. `predicted` is for a model with a threshold."""
+    blocks, class_count = truth.blocks.max() + 1, probabilities.shape[1]
+    ranked_cells = len(truth.y) * len(truth.labels(class_count))
+    resamples = int(np.clip(work // ranked_cells, _FEWEST_RESAMPLES, _MOST_RESAMPLES))
+    draws = np.ones((blocks, 1 + resamples))  # the first is the rows as they are
+    draws[:, 1:] = random.multinomial(blocks, np.full(blocks, 1 / blocks), resamples).T
+    votes = probabilities if predicted is None else predicted[:, None] == np.arange(class_count)
     estimate = {}
-    for name, metric in METRICS.items():
-        first = metric.resampled(truth, ranked[0], left_out)
-        scores = first.copy()
-        for winner in set(winners.tolist()) - {0}:
-            won = winners == winner
-            scores[won] = metric.resampled(truth, ranked[winner], np.ascontiguousarray(left_out[:, won]))
-        luck = (first - scores)[~np.isnan(scores)]
-        estimate[name] = _summary(metric, truth, ranked[0], scores, float(luck.mean()) if len(luck) else 0.0)
+    for name in names:
+        metric = METRICS[name]
+        scores = metric.resampled(truth, votes if metric.of_decisions else probabilities, draws)
+        estimate[name] = _summary(metric, float(scores[0]), scores[1:], reach, truth, class_count)
     return estimate
 
 
 def _summary(
-    metric: Metric, truth: Truth, probabilities: np.ndarray, scores: np.ndarray, luck: float
+    metric: Metric, value: float, scores: np.ndarray, reach: tuple[float, float], truth: Truth, class_count: int
 ) -> dict[str, float | None]:
-    value = metric.score(truth, probabilities) - luck
     if np.isnan(value):
         return dict.fromkeys(("value", "low", "high", "baseline"))
-    value = float(np.clip(value, 0, 1 if metric.is_share else np.inf))
-    scores = scores[~np.isnan(scores)]
-    low, high = np.quantile(scores, [0.025, 0.975]) if len(scores) else (value, value)
-    if metric.is_share:  # resampling finds no error among rows that show none, but n rows allow a rate of 3/n
-        margin = min(3 / len(truth.y), 1)
-        low, high = min(low, 1 - margin), max(high, margin)
-    priors = np.bincount(truth.y, truth.weights, probabilities.shape[1]) / truth.weights.sum()
-    baseline = (
-        0.5 if metric is METRICS["roc_auc"] else metric.score(truth, np.broadcast_to(priors, probabilities.shape))
-    )
-    return {"value": value, "low": float(min(low, value)), "high": float(max(high, value)), "baseline": baseline}
+    scores = np.append(scores[~np.isnan(scores)], value)
+    if len(scores) > _MOST_RESAMPLES / 2:
+        below, above = np.maximum([-1, 1] * (np.quantile(scores, [0.025, 0.975]) - value), 0)
+    else:  # too few for their tails to be known; but then the rows are many, and the scores normal
+        below = above = 1.96 * scores.std()
+    down, up = reach if metric.is_share else reach[::-1]
+    low, high = max(value - down * below, 0), value + up * above
+    # Resampling finds no error among rows that show none, but n rows allow a rate of 3/n.
+    margin = min(3 / len(truth.y), 1)
+    low, high = (min(low, 1 - margin), min(max(high, margin), 1)) if metric.is_share else (low, max(high, margin))
+    bounds: dict[str, float | None] = {"value": value, "low": float(min(low, value)), "high": float(max(high, value))}
+    return bounds | {"baseline": _baseline(metric, truth, class_count)}
+
+
+def _baseline(metric: Metric, truth: Truth, class_count: int) -> float:
+    """The score of always guessing the priors, which is that of one row for each class with that class's weight."""
+    priors = np.bincount(truth.y, truth.weights, class_count) / truth.weights.sum()
+    present = np.flatnonzero(priors)
+    summed = Truth(present, priors[present], np.zeros(len(present), np.int64), truth.positive)
+    return metric.score(summed, np.tile(priors, (len(present), 1)))

@@ -9,9 +9,10 @@ from fenlei.base.display import Reportable
 from fenlei.base.estimator import Classifier
 from fenlei.base.sample import Sample
 from fenlei.reasons.mixing import some_rows
-from fenlei.selection import findings
+from fenlei.selection import drift, findings
 from fenlei.selection.estimate import Estimate, estimate_of_one, truth_of
 from fenlei.selection.labels import describe, distinct_labels, name_of
+from fenlei.selection.metrics import METRICS
 from fenlei.selection.performance import Performance, decision_rule
 from fenlei.table.categories import UNSEEN, Categories
 from fenlei.table.cells import to_name
@@ -56,22 +57,23 @@ def evaluate(model: Classifier, X: Any, y: Any) -> Evaluation:
     table = encode(model.schema_, open_source(X), type(model).__name__)
     classes, actual = _match_labels(model.classes_.tolist(), y, len(table))
     found = findings.unlabelled_rows(int((actual < 0).sum()), name_of(y)) + findings.unseen_categories(table)
-    found += findings.unknown_labels(classes[len(model.classes_) :], name_of(y))
+    found += findings.unknown_labels(classes[len(model.classes_) :], name_of(y)) + drift.findings_for(model, table)
     table, actual = table.take(np.flatnonzero(actual >= 0)), actual[actual >= 0]
 
     predicted = model.predict_table(table, model.threads)
     confusion = np.bincount(actual * len(classes) + predicted, minlength=len(classes) ** 2).reshape(len(classes), -1)
     random = np.random.default_rng(0)
-    truth = truth_of(actual, np.ones(len(actual)), None, random)
-    metrics: Estimate = {}
+    positive, threshold = decision_rule(model, classes)
+    truth = truth_of(actual, np.ones(len(actual)), None, random, 1 if positive is None else positive)
     probabilities = None
     if hasattr(model, "predict_proba"):
         new_classes = [(0, 0), (0, len(classes) - len(model.classes_))]
         probabilities = np.pad(model.proba_table(table, model.threads), new_classes)
-        metrics = estimate_of_one(truth, probabilities, random)
-    votes = predicted[:, None] == np.arange(len(classes))
-    metrics |= estimate_of_one(truth, votes, random, ["accuracy"])
-    performance = Performance(classes, actual, predicted, probabilities, truth.weights, *decision_rule(model, classes))
+        metrics = estimate_of_one(truth, probabilities, random, predicted=predicted)
+    else:
+        names = [name for name, metric in METRICS.items() if metric.of_decisions]
+        metrics = estimate_of_one(truth, predicted[:, None] == np.arange(len(classes)), random, names)
+    performance = Performance(classes, actual, predicted, probabilities, truth.weights, positive, threshold)
     known = np.flatnonzero(actual < len(model.classes_))
     kept = known[some_rows(len(known), _KEPT_ROWS, random)]
     sample = Sample.of(table.take(kept), actual[kept].astype(np.int32), np.ones(len(kept)), model.classes_)

@@ -1,68 +1,18 @@
 """Findings: what a user should know about a table, in plain words, with what was done about it."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TypedDict
 
-import numpy as np
-
-from fenlei.table.cells import Kind
 from fenlei.table.typed import Table
 
-_ID_NAME = re.compile(r"\b(id|uuid|guid|key|idx)\b|(\b(no|nr|num|number|code|index|ref)|编号|序号|編號|番号)\W*$")
-_UNNAMED = re.compile(r"column_1|unnamed: 0", re.IGNORECASE)
-_TIME_NAME = re.compile(r"time|date|day|week|month|year|hour|epoch|step|\bage\b|\bts?\b")
-_FEWEST_ROWS = 10  # in fewer, any column may be unique by chance
-_NEARLY_UNIQUE = 0.9
+_SMALL_SHARE = 0.1
+_FEW_ROWS = 10
 
 
 class Finding(TypedDict):
     kind: str
     columns: list[str]
     message: str
-
-
-def _words(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower()
-
-
-def is_id_name(name: str) -> bool:
-    """`customer_id`, `PassengerId`, `Order no.`; but not `paid`."""
-    return bool(_ID_NAME.search(_words(name)))
-
-
-def find_id_columns(table: Table) -> Iterator[int]:
-    """Columns that are unique or nearly so, and that name rows rather than measure them."""
-    schema = table.schema
-    for feature, column in enumerate(schema.dense_columns.tolist()):
-        if schema.kinds[column] == Kind.CATEGORY:
-            filled = int(np.count_nonzero(~np.isnan(table.dense[:, feature])))
-            if _is_nearly_unique(schema.level_counts[feature], filled, len(table)):
-                yield column
-            continue
-        is_named_number = schema.kinds[column] == Kind.NUMBER and schema.names
-        if is_named_number and _numbers_rows(table.dense[:, feature], schema.name(column), column):
-            yield column
-
-
-def _is_nearly_unique(distinct: int, filled: int, rows: int) -> bool:
-    return filled >= max(_FEWEST_ROWS, rows / 2) and distinct >= _NEARLY_UNIQUE * filled
-
-
-def _numbers_rows(values: np.ndarray, name: str, position: int) -> bool:
-    """A measurement can be unique too, so whole numbers need a second sign: their name, or that they count the rows."""
-    some = values[:: len(values) // 1000 + 1]
-    some = some[~np.isnan(some)]
-    if (some % 1).any() or len(np.unique(some)) < _NEARLY_UNIQUE * len(some):
-        return False
-    filled = values[~np.isnan(values)]
-    distinct = np.unique(filled)
-    if not _is_nearly_unique(len(distinct), len(filled), len(values)):
-        return False
-    if is_id_name(name) or (position == 0 and _UNNAMED.fullmatch(name)):
-        return True
-    counts_rows = len(distinct) == len(filled) == distinct[-1] - distinct[0] + 1
-    return bool(counts_rows and not _TIME_NAME.search(_words(name)))
 
 
 def id_columns(names: Sequence[str]) -> list[Finding]:
@@ -76,8 +26,41 @@ def unlabelled_rows(count: int, target: str | None) -> list[Finding]:
 
 
 def short_budget(used_rows: int, rows: int) -> list[Finding]:
-    message = f"The budget allowed a fit on {used_rows:,} of the {rows:,} rows; a larger one would use them all."
+    message = f"There was time for a fit on {used_rows:,} of the {rows:,} rows; a larger budget would use them all."
     return [Finding(kind="budget", columns=[], message=message)] if used_rows < rows else []
+
+
+def failed_candidates(causes: dict[str, str]) -> list[Finding]:
+    message = "The candidate {!r} failed, and the search went on without it: {}"
+    return [Finding(kind="failure", columns=[], message=message.format(*item)) for item in causes.items()]
+
+
+def interrupted(scored: int) -> list[Finding]:
+    message = f"The search was interrupted. The model is the best of the {scored:,} candidate(s) scored by then."
+    return [Finding(kind="interrupted", columns=[], message=message)]
+
+
+def slow_prediction(seconds: float, cap: float) -> list[Finding]:
+    message = f"No candidate predicts 1,000 rows in {cap:g} s. The model is the fastest, at {seconds:.2g} s."
+    return [Finding(kind="predict_time", columns=[], message=message)] if seconds > cap else []
+
+
+def class_sizes(labels: Sequence[object], rows: Sequence[int], positive: int, target: str | None) -> list[Finding]:
+    """`rows` counts each class's, and `positive` is a position among the `labels`."""
+    found, columns, total = [], [target] if target else [], sum(rows)
+    if len(labels) == 2 and 0 < min(rows) <= _SMALL_SHARE * total:
+        message = (
+            f"The positive class is {str(labels[positive])!r}, with {rows[positive] / total:.1%} of the rows. Always "
+            f"guessing the commoner class is {max(rows) / total:.1%} accurate, so accuracy says little here. Rows are "
+            "not rebalanced, which keeps the probabilities true; --metric f1 or --cost moves the threshold."
+        )
+        found.append(Finding(kind="imbalance", columns=columns, message=message))
+    rare = [f"{str(label)!r} ({count})" for label, count in zip(labels, rows, strict=True) if 0 < count < _FEW_ROWS]
+    if rare:
+        listed = ", ".join(rare[:10]) + (f" and {len(rare) - 10:,} more" if len(rare) > 10 else "")
+        message = f"Some classes have too few rows to learn or score well: {listed}. They are kept."
+        found.append(Finding(kind="rare_class", columns=columns, message=message))
+    return found
 
 
 def unseen_categories(table: Table) -> list[Finding]:

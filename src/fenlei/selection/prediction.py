@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from fenlei.base.estimator import Classifier, Estimator, Regressor
-from fenlei.selection.findings import Finding, is_id_name, unseen_categories
+from fenlei.selection.findings import Finding, unseen_categories
+from fenlei.selection.ids import is_id_name
 from fenlei.table.cells import Kind
 from fenlei.table.encoding import encode
 from fenlei.table.sources import open_source
@@ -66,6 +67,7 @@ def id_names(model: Estimator, frame: pl.DataFrame) -> list[str]:
     """The columns that training took for ids, and any others that are named like one."""
     schema = model.schema_
     ignored = {schema.name(column) for column in np.flatnonzero(schema.kinds == Kind.IGNORED)}
+    ignored = set(getattr(model, "id_columns_", ignored))  # a search tells ids from columns that the user left out
     target = getattr(model, "target_", None)
     return [
         name

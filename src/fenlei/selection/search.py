@@ -1,148 +1,270 @@
-"""Cross-validating candidates in turn, for as long as the budget leaves time to refit the best."""
+"""The search: keeps a runner's slots filled with units until the trials, the time or the hope of a gain run out.
+
+A trial runs its first split, is then judged against the trials before it, and runs the others only if it has a chance.
+Under a number of trials, each decision waits for exactly the outcomes that it depends on. So the result is the same
+whatever the number of slots, and the order in which units end.
+"""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Hashable
 
 import numpy as np
-from sklearn.base import clone
 
-from fenlei.base.context import FitContext, Stopped
-from fenlei.base.estimator import Classifier
-from fenlei.base.sample import Sample
-from fenlei.base.splits import Split
-from fenlei.selection.budget import Alarm, Budget
-from fenlei.selection.candidates import Candidate
-from fenlei.selection.estimate import truth_of
-from fenlei.selection.metrics import Metric
+from fenlei.base.context import FitContext
+from fenlei.selection.blend import Learner
+from fenlei.selection.calibration import Calibrator
+from fenlei.selection.clock import clock
+from fenlei.selection.judge import Choice, Judge, Standing, eligible
+from fenlei.selection.layout import Layout
+from fenlei.selection.proposals import Proposer
+from fenlei.selection.runner import Runner
+from fenlei.selection.trial import State, Trial, is_hopeless
+from fenlei.selection.units import Outcome, Unit
 
-_PILOT_ROWS = 10_000
-_RESERVE = 0.03  # of the budget, for the estimate
-_REFIT_MARGIN = 1.2
+_TICK = 0.05  # seconds between looks at the clock
+_PATIENCE = 30  # tuned trials without a gain
+_LEAST_GAIN, _LEAST_GAIN_IN_DEVIATIONS = 2e-4, 0.1
+_CHEAP_SHARE = 0.03  # of the time: a family's first trial goes on even if hopeless, for the leaderboard
+_LARGEST_REFIT_SHARE = 0.35
+_REFIT_MARGIN = 1.15
+
+
+@dataclasses.dataclass(frozen=True)
+class Limits:
+    """Either a number of trials, or a time on the working clock."""
+
+    trials: int | None
+    started: float
+    seconds: float
+
+    @property
+    def left(self) -> float:
+        return math.inf if self.trials else self.started + self.seconds - clock.now()
 
 
 @dataclasses.dataclass(eq=False)
-class Trial:
-    """A candidate that was scored on every split."""
-
-    candidate: Candidate
-    probabilities: np.ndarray  # for the held-out rows
-    score: float
-    seconds: float
-    refit_seconds: float  # a forecast
-    last_model: Classifier | None  # kept for the leader only, in case its refit runs out of time
+class _Flight:
+    trial: Trial
+    split: int | None
+    started: float
 
 
 class Search:
-    """All candidates meet the same splits, and share each split's views of the table."""
-
     def __init__(
-        self, sample: Sample, candidates: Sequence[Candidate], metric: Metric, context: FitContext, budget: Budget
+        self,
+        layout: Layout,
+        judge: Judge,
+        proposer: Proposer,
+        runner: Runner,
+        limits: Limits,
+        context: FitContext,
+        on_tick: Callable[[Search], object],
     ) -> None:
-        self.candidates, self.metric, self.budget = candidates, metric, budget
-        self.trials: list[Trial] = []  # the best first
-        self._progress = context.progress or (lambda _: None)
-        self._context = dataclasses.replace(context, progress=None)
-        self._tried = 0
-        self.sample, splits = self._affordable_splits(sample)
-        if not splits:
-            raise ValueError("no rows can be held out to score a model: there are too few rows, groups or times")
-        self.splits = [(self.sample.take(train), self.sample.table.take(held)) for train, held in splits]
-        self.held_out = np.concatenate([held for _, held in splits])
-        groups = None if context.plan.groups is None else context.plan.groups[self.sample.rows[self.held_out]]
-        self.truth = truth_of(
-            self.sample.y[self.held_out], self.sample.weights[self.held_out], groups, context.random()
-        )
-
-    def _affordable_splits(self, sample: Sample) -> tuple[Sample, list[Split]]:
-        """Five folds; or, as the first candidate's cost demands, three, one hold-out, and at last fewer rows."""
-        plan, seed = self._context.plan, self._context.seed
-        if len(sample) <= 2 * _PILOT_ROWS:
-            return sample, plan.folds(sample, 5, seed)
-
-        def part(rows: float) -> Sample:
-            return sample.take(dataclasses.replace(plan, times=None).holdout(sample, 1 - rows / len(sample), seed)[0])
-
-        def cost(pilot: Sample) -> float:
-            started = self.budget.spent
-            self._fit(self.candidates[0], pilot, self._until(lambda: False))
-            return self.budget.spent - started
-
-        # Two sizes, since on small tables much of the cost is not in the rows.
-        small, large = part(_PILOT_ROWS / 4), part(_PILOT_ROWS)
-        small_cost, large_cost = cost(small), cost(large)
-        per_row = max((large_cost - small_cost) / max(len(large) - len(small), 1), large_cost / len(large) / 4)
-        fits = self.budget.left / (large_cost + per_row * (len(sample) - len(large)) + 1e-9)
-        if fits >= 20:
-            return sample, plan.folds(sample, 5 if fits >= 40 else 3, seed)
-        if fits < 1.5:
-            sample = part(max(2 * _PILOT_ROWS, len(sample) * fits / 2))
-        train, held = plan.holdout(sample, 0.2, seed)
-        return sample, [(train, held)] if len(held) else plan.folds(sample, 2, seed)
-
-    def _until(self, is_over: Callable[[], bool]) -> FitContext:
-        def check() -> bool:
-            self._progress(
-                min(max(self.budget.spent / self.budget.seconds, self._tried / (len(self.candidates) + 1)), 1)
-            )
-            return is_over()
-
-        return dataclasses.replace(self._context, cancellations=(*self._context.cancellations, Alarm(check)))
-
-    @staticmethod
-    def _fit(candidate: Candidate, sample: Sample, context: FitContext) -> Classifier:
-        return clone(candidate.estimator).fit_sample(sample, context)
+        self.layout, self.judge, self.limits = layout, judge, limits
+        self._proposer, self._runner, self._context, self._on_tick = proposer, runner, context, on_tick
+        self.trials: list[Trial] = []
+        self.leaders: tuple[list[Trial], Choice | None] = [], None  # the scored trials, and their blend
+        self.refits: dict[Trial, Learner] = {}
+        self._flights: dict[Hashable, _Flight] = {}
+        self._reserve = 0.0  # seconds, for the refits and the estimate
+        self._closing = 0.0  # for the estimate alone
+        self._record, self._last_gain = math.inf, 0  # the blend's loss, and the trial that it last fell at
 
     def run(self) -> None:
-        for candidate in self.candidates:
-            try:
-                self.trials.append(self._cross_validate(candidate))
-            except Stopped:
-                self._context.checkpoint()  # unless it was the caller who stopped us
-            self.trials.sort(key=lambda trial: float(self.metric.as_loss(trial.score)))
-            for trial in self.trials[1:]:
-                trial.last_model = None
-            self._tried += 1
+        while True:
+            self._judge_openings()
+            while len(self._flights) < self._runner.slots and (trial := self._ready_trial()):
+                self._submit(trial, trial.waiting.pop(0))
+            if not self._flights:
+                break
+            self._collect(self._take)
+            self._end_late_trials()
+        self._refit()
 
-    def _cross_validate(self, candidate: Candidate) -> Trial:
-        started = self.budget.spent
-        fold_seconds: list[float] = []
+    def stop(self) -> None:
+        for trial in self.trials:
+            if trial.state == "running":
+                self._end(trial, "unfinished")
 
-        def is_over() -> bool:
-            """Whether there is no time left to finish, and then refit the leader."""
-            if not self.trials:
-                return False
-            rounds = len(self.splits) // self._context.threads
-            forecast = started + rounds * min(fold_seconds, default=0)
-            reserved = self.trials[0].refit_seconds + _RESERVE * self.budget.seconds
-            return max(self.budget.spent, forecast) + reserved > self.budget.seconds
+    @property
+    def _spare(self) -> float:
+        return self.limits.left - self._reserve
 
-        def fold(index: int, context: FitContext) -> tuple[Classifier, np.ndarray]:
-            context.checkpoint()
-            began, (train, held) = self.budget.spent, self.splits[index]
-            model = self._fit(candidate, train, context)
-            probabilities = model.proba_table(held, context.threads)
-            fold_seconds.append(self.budget.spent - began)
-            return model, probabilities
+    def _ready_trial(self) -> Trial | None:
+        if trial := next((trial for trial in self.trials if trial.waiting), None):
+            return trial
+        is_stalled = self._proposer.is_tuning and len(self.trials) - self._last_gain > _PATIENCE
+        is_solved = self._proposer.is_tuning and self._record < 2 * _LEAST_GAIN
+        if len(self.trials) == self.limits.trials if self.limits.trials else is_stalled or is_solved:
+            return None
+        splits, slots = len(self.layout.splits), self._runner.slots
+        backlog = sum(self._seconds_to_go(trial) for trial in self.trials if trial.state == "running")
+        in_turn = 1 + math.ceil((splits - 1) / slots)
+        trial = self._proposer.next(self.trials, min((self._spare * slots - backlog) / splits, self._spare / in_turn))
+        if trial:
+            trial.is_judged = not (self.trials or self.limits.trials)  # the quick start has no rival to wait for
+            trial.waiting = list(range(splits if trial.is_judged else 1))
+            self.trials.append(trial)
+            self._last_gain = self._last_gain if self._proposer.is_tuning else len(self.trials)
+        return trial
 
-        models, parts = zip(*self._until(is_over).map(fold, range(len(self.splits))), strict=True)
-        probabilities = np.concatenate(parts)
-        refit_seconds = _REFIT_MARGIN * float(np.mean(fold_seconds)) * self._growth
-        score = self.metric.score(self.truth, probabilities)
-        return Trial(candidate, probabilities, score, self.budget.spent - started, refit_seconds, models[-1])
+    def _seconds_to_go(self, trial: Trial) -> float:
+        now = clock.now()
+        done = sum(
+            min(now - flight.started, trial.seconds) for flight in self._flights.values() if flight.trial is trial
+        )
+        return trial.seconds * (len(self.layout.splits) - len(trial.outcomes)) - done
 
-    @functools.cached_property
-    def _growth(self) -> float:
-        return len(self.sample) / float(np.mean([len(train) for train, _ in self.splits]))
+    def _submit(self, trial: Trial, split: int | None) -> None:
+        candidate = trial.candidate
+        seed = self._context.child(trial.number).child(len(self.layout.splits) if split is None else split).seed
+        stops = candidate.finds_rounds and candidate.estimator.n_estimators != "auto"
+        unit = Unit(candidate.estimator, candidate.features, split, seed, candidate.most_rows, stops)
+        self._flights[self._runner.submit(unit)] = _Flight(trial, split, clock.now())
 
-    def refit(self) -> tuple[Classifier, int]:
-        """The leader fitted on all rows or, if the budget ends first, on the last split's; and how many those are."""
-        leader = self.trials[0]
-        is_first = leader.candidate is self.candidates[0]
-        try:
-            context = self._until(lambda: not is_first and self.budget.left < -_RESERVE * self.budget.seconds)
-            return self._fit(leader.candidate, self.sample, context), len(self.sample)
-        except Stopped:
-            self._context.checkpoint()
-            assert leader.last_model is not None
-            return leader.last_model, len(self.splits[-1][0])
+    def _collect(self, take: Callable[[_Flight, Outcome | Exception], None]) -> None:
+        for ticket in self._runner.wait(list(self._flights), _TICK):
+            if flight := self._flights.pop(ticket, None):
+                outcome: Outcome | Exception
+                try:
+                    outcome = self._runner.result(ticket)
+                except Exception as error:  # a candidate may fail in any way, and the search goes on
+                    outcome = error
+                take(flight, outcome)
+        self._context.checkpoint()
+        self._on_tick(self)
+
+    def _end(self, trial: Trial, state: State) -> None:
+        trial.state, trial.waiting, trial.outcomes = state, [], {}
+        for ticket in [ticket for ticket, flight in self._flights.items() if flight.trial is trial]:
+            del self._flights[ticket]
+            self._runner.cancel(ticket)
+
+    def _take(self, flight: _Flight, outcome: Outcome | Exception) -> None:
+        trial, split = flight.trial, flight.split
+        if isinstance(outcome, Exception):
+            trial.cause = " ".join(str(outcome).split()) or type(outcome).__name__
+            self._end(trial, "failed")
+            return
+        assert split is not None
+        trial.outcomes[split], asked = outcome, trial.candidate
+        seconds = outcome.fit_seconds + outcome.predict_seconds
+        trial.candidate, trial.seconds = asked.settled_by(outcome.learner.classifier), seconds + outcome.feature_seconds
+        self._proposer.learn_from(trial, asked, seconds)
+        if trial.candidate is not asked:  # the other splits need not search for the rounds
+            trial.seconds = min(trial.seconds, self._proposer.forecast(trial.candidate))
+        if split == 0:
+            truth = self.judge.truth.take(self.layout.places[0])
+            calibrator = Calibrator(outcome.probabilities, truth.y, self.judge.priors, asked.traits.floor)
+            trial.opening = calibrator.fit(truth.weights / truth.weights.mean())[1]
+        if len(trial.outcomes) == len(self.layout.splits):
+            self._score(trial)
+
+    def _judge_openings(self) -> None:
+        for trial in self.trials:
+            if trial.state != "running" or trial.is_judged or trial.opening is None:
+                continue
+            earlier = self.trials[: trial.number]
+            if self.limits.trials and not all(rival.is_opened for rival in earlier):
+                return
+            rivals = [rival.opening for rival in earlier if rival.opening is not None]
+            weights = self.judge.truth.weights[self.layout.places[0]]
+            if not self._is_owed_a_score(trial) and is_hopeless(trial.opening, rivals, weights):
+                self._end(trial, "dropped")
+            else:
+                trial.is_judged, trial.waiting = True, list(range(1, len(self.layout.splits)))
+
+    def _is_owed_a_score(self, trial: Trial) -> bool:
+        family = trial.candidate.family
+        is_first = not any(earlier.candidate.family == family for earlier in self.trials[: trial.number])
+        is_cheap = self._seconds_to_go(trial) <= _CHEAP_SHARE * self.limits.seconds * self._runner.slots
+        return (
+            trial.candidate.is_given or (is_first and (bool(self.limits.trials) or is_cheap)) or self._is_needed(trial)
+        )
+
+    def _is_needed(self, trial: Trial) -> bool:
+        """Whether without it there might be no model at all. That depends on timing only where time does."""
+        others = self.trials[: trial.number] if self.limits.trials else self.trials
+        return not any(
+            other.state == "scored" or (other.state == "running" and other.number < trial.number) for other in others
+        )
+
+    def _end_late_trials(self) -> None:
+        """Those that cannot be scored on every split in the time that is left."""
+        now, slots = clock.now(), self._runner.slots
+        for flight in self._flights.values():
+            if not flight.trial.candidate.finds_rounds:
+                flight.trial.seconds = max(flight.trial.seconds, now - flight.started)
+        for trial in self.trials:
+            if trial.state == "running" and not self._is_needed(trial):
+                is_flying = len(trial.outcomes) + sum(f.trial is trial for f in self._flights.values()) == len(
+                    self.layout.splits
+                )
+                if self._spare <= 0 or (not is_flying and 0.8 * self._seconds_to_go(trial) / slots > self._spare):
+                    self._end(trial, "unfinished")
+
+    def _score(self, trial: Trial) -> None:
+        started, outcomes = clock.now(), [trial.outcomes[split] for split in range(len(self.layout.splits))]
+        predict_seconds = 1000 * min(outcome.predict_seconds / len(outcome.probabilities) for outcome in outcomes)
+        probabilities = self.layout.pooled([outcome.probabilities for outcome in outcomes])
+        trial.fit_seconds = float(np.median([outcome.fit_seconds for outcome in outcomes]))
+        family, floor = trial.candidate.family, trial.candidate.traits.floor
+        trial.standing = self.judge.standing(family, probabilities, floor, predict_seconds)
+        trial.state, judged = "scored", clock.now()
+        scored = [trial for trial in self.trials if trial.standing]
+        choice = self.judge.choose(standings := standings_of(scored))
+        self.leaders = scored, choice
+        for at in set(range(len(scored))) - set(eligible(standings, 0, self.judge.most_predict_seconds)):
+            scored[at].outcomes = {}
+        self._note_gain(choice)
+        self._closing = 0.03 + 2 * (judged - started) + (len(self.judge.parts) + 2) * (clock.now() - judged)
+        refit_seconds = sum(map(self._refit_seconds, self._wanted_refits())) / self._runner.slots
+        most = (1 if self.layout.is_timed else _LARGEST_REFIT_SHARE) * self.limits.seconds
+        self._reserve = self._closing + (refit_seconds if refit_seconds <= min(most, self.limits.left) else 0)
+
+    def _note_gain(self, choice: Choice) -> None:
+        truth = self.judge.truth
+        losses = -np.log(choice.probabilities[np.arange(len(truth.y)), truth.y])
+        least = max(_LEAST_GAIN, _LEAST_GAIN_IN_DEVIATIONS * losses.std() / math.sqrt(len(losses)))
+        if (loss := np.average(losses, weights=truth.weights)) < self._record - least:
+            self._record, self._last_gain = loss, len(self.trials)
+
+    def _wanted_refits(self) -> list[Trial]:
+        """The members that one fit on all rows serves better than their splits' fits, the heaviest first."""
+        scored, choice = self.leaders
+        members = [scored[at] for at in sorted(choice.weights, key=lambda at: -choice.weights[at])] if choice else []
+        may_average = self.layout.covers_all_rows and math.isinf(self.judge.most_predict_seconds)
+        return [
+            trial
+            for trial in members
+            if not trial.candidate.most_rows and not (may_average and trial.candidate.traits.averages_folds)
+        ]
+
+    def _refit_seconds(self, trial: Trial) -> float:
+        growth = self._proposer.forecast(trial.candidate, len(self.layout.sample)) / self._proposer.forecast(
+            trial.candidate
+        )
+        return _REFIT_MARGIN * trial.seconds * growth
+
+    def _refit(self) -> None:
+        """A refit that fails, or that there is no time for, leaves the splits' fits."""
+
+        def keep(flight: _Flight, outcome: Outcome | Exception) -> None:
+            if isinstance(outcome, Outcome):
+                self.refits[flight.trial] = outcome.learner
+
+        wanted = self._wanted_refits()
+        while (wanted or self._flights) and (left := self.limits.left - self._closing) > 0:
+            while wanted and len(self._flights) < self._runner.slots:
+                if self._refit_seconds(trial := wanted.pop(0)) < _REFIT_MARGIN * left:
+                    self._submit(trial, None)
+            if self._flights:
+                self._collect(keep)
+        for ticket in self._flights:
+            self._runner.cancel(ticket)
+        self._flights.clear()
+
+
+def standings_of(trials: list[Trial]) -> list[Standing]:
+    return [trial.standing for trial in trials if trial.standing]

@@ -80,7 +80,7 @@ def test_show_finds_training_rows_in_a_nested_model(run, trained, monkeypatch):
     ("line", "cause"),
     [
         ("train nothing.csv --target y", "nothing.csv: No such file"),
-        ("train . --target y --out m", "Is a directory"),
+        ("train . --target y --out m", "not a folder with Parquet files"),
         ("train penguins.csv", "--target"),
         ("train penguins.csv --target spices", "did you mean 'species'"),
         ("train penguins.csv --target 9", "1 to 8"),
@@ -93,6 +93,8 @@ def test_show_finds_training_rows_in_a_nested_model(run, trained, monkeypatch):
         ("train penguins.csv --target 1 --out no/folder", "cannot write"),
         ("predict penguins.fenlei odd.csv --out out.csv", "lacks the columns 'island'"),
         ("predict penguins.fenlei penguins.csv --out penguins.fenlei", "is an input"),
+        ("predict penguins.fenlei nothing.csv --out out.csv", "nothing.csv: No such file"),
+        ("predict penguins.fenlei . --out out.parquet", "part of the input"),
         ("predict penguins.csv penguins.csv", "not a fenlei model"),
         ("evaluate penguins.fenlei odd.csv", "no column 'species'"),
         ("show nothing", "No such file"),

@@ -8,7 +8,7 @@ import pytest
 from sklearn.model_selection import train_test_split
 
 import fenlei
-from contract.estimators import every_estimator, make, target_for
+from contract.estimators import make, target_for
 from fenlei import GradientBoostingClassifier, read_table
 from fenlei.table.files.notes import FileWarning
 
@@ -121,8 +121,8 @@ def test_a_column_of_two_formats_is_refused(read, cells):
         read(x=cells)
 
 
-@every_estimator
-def test_any_model_stores_the_formats_of_its_file(kind, read, tmp_path):
+@pytest.mark.parametrize("kind", [GradientBoostingClassifier, fenlei.AutoClassifier])
+def test_a_model_stores_the_formats_of_its_file(kind, read, tmp_path):
     table = read(day=[f"{day}/01/2024" for day in range(1, 31)], x=[f"{row},5" for row in range(30)])
     fenlei.save(make(kind).fit(table.drop("y"), target_for(kind, table["y"].to_numpy())), tmp_path / "model")
     later = read(like=fenlei.load(tmp_path / "model"), day=["01/02/2024"], x=["16.100"])

@@ -12,6 +12,7 @@ from polars.testing import assert_frame_equal
 
 from fenlei import GradientBoostingClassifier, read_table
 from fenlei.table.files.notes import FileWarning
+from fenlei.table.files.reading import read_batches
 
 
 def workbook(**sheets):
@@ -69,6 +70,19 @@ def test_a_file_s_own_numbers_have_no_marks_between_thousands(read):
 def test_parquet_keeps_its_types(read):
     table = pl.DataFrame({"code": ["1", "NA"], "a": [{"b": 1}, {"b": 2}], "tags": [["x", "y"], ["z"]]})
     assert read(table_bytes(table, "a.parquet")).rows() == [("1", 1, "x y"), ("NA", 2, "z")]
+
+
+def test_a_folder_of_parquet_files(tmp_path):
+    parts = {"year=2023/b.parquet": {"x": [1], "y": [0]}, "year=2024/a.parquet": {"y": [1], "x": [2.5]}}
+    for name, columns in (parts | {"_temporary/c.parquet": {"z": [1]}}).items():
+        pl.DataFrame(columns).write_parquet(tmp_path / name, mkdir=True)
+    table = read_table(tmp_path)
+    assert table.to_dict(as_series=False) == {"x": [1, 2.5], "y": [0, 1], "year": [2023, 2024]}
+    model = GradientBoostingClassifier(n_estimators=1).fit(table.drop("y"), table["y"])
+    assert_frame_equal(pl.concat(read_batches(tmp_path, model)), table)
+    pl.DataFrame({"x": [1]}).write_parquet(tmp_path / "year=2024" / "d.parquet")
+    with pytest.raises(ValueError, match="has the column 'y'"):
+        read_table(tmp_path)
 
 
 def test_arff(read):

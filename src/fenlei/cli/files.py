@@ -63,6 +63,9 @@ def file_notes() -> Iterator[list[Finding]]:
 
 def check_output(out: Path, *inputs: str | Path) -> None:
     """Before the work, not after it."""
+    for path in map(Path, inputs):
+        if path.is_dir() and out.suffix.lower() in (".parquet", ".pq") and out.resolve().is_relative_to(path.resolve()):
+            raise ValueError(f"{out} would become part of the input {path}; choose another --out")
     if out.is_file():
         for path in inputs:
             given = os.fstat(sys.stdin.fileno()) if str(path) == "-" else Path(path).stat()

@@ -10,13 +10,20 @@ _FILES = "Reading the file"
 
 Data = Annotated[
     str,
-    typer.Argument(metavar="DATA", help="CSV, TSV, xlsx, Parquet, JSON Lines, ARFF or LIBSVM; - is standard input."),
+    typer.Argument(
+        metavar="DATA",
+        help="CSV, TSV, xlsx, Parquet (a file or a folder), JSON Lines, ARFF or LIBSVM; - is standard input.",
+    ),
 ]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.", readable=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Report = Annotated[
     Path | None,
     typer.Option(metavar="PAGE.html", help="Also write a report: one page that opens offline.", readable=False),
+]
+Cluster = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Work on a Dask cluster: its scheduler's address, or local to start one."),
 ]
 Formats = Annotated[
     list[str] | None,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fenlei.cli.options import Data, Encoding, Formats, Header, Model, Sheet
+from fenlei.cli.options import Cluster, Data, Encoding, Formats, Header, Model, Sheet
 lazy from fenlei.cli import display
 lazy from fenlei.cli.files import DataFile, check_output, file_notes, write_frames
 lazy from fenlei.selection.prediction import Predictor
@@ -21,6 +21,7 @@ def predict(
             metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx; by default CSV is printed.", readable=False
         ),
     ] = None,
+    cluster: Cluster = None,
     formats: Formats = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
@@ -33,5 +34,5 @@ def predict(
     model = load(model_path)
     predictor = Predictor(model)
     with file_notes() as notes:
-        write_frames(predictor.predict(source.batches(model)), out)
+        write_frames(predictor.predict(source.batches(model), cluster), out)
     display.print_notes([finding["message"] for finding in notes + predictor.findings()])

@@ -11,7 +11,7 @@ lazy import polars as pl
 
 from fenlei.cluster.connection import Client, Future, check_workers, current_client, results
 from fenlei.table.series import is_from
-lazy from fenlei.table.files.parquet import flattened
+lazy from fenlei.table.files.parquet import parquet_files, scan, survey
 
 _MOST_SHARD_CELLS, _FEWEST_SHARD_ROWS, _MOST_SHARD_ROWS = 1 << 23, 1 << 12, 1 << 18
 
@@ -29,12 +29,8 @@ class _ParquetRows:
     def read(self, names: Sequence[str]) -> pl.DataFrame:
         columns = [pl.selectors.by_name(name).cast(self.dtypes[name]) for name in names]
         return pl.concat(
-            [_scan(file).slice(first, count).select(columns).collect() for file, first, count in self.runs]
+            [scan(file).slice(first, count).select(columns).collect() for file, first, count in self.runs]
         )
-
-
-def _scan(file: Path) -> pl.LazyFrame:
-    return flattened(pl.scan_parquet(file, hive_partitioning=True, glob=False))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,7 +111,7 @@ def open_shards(data: Any, client: Client | None = None) -> Shards:
     if isinstance(data, Shards):
         return data
     is_folder = isinstance(data, str | os.PathLike)
-    files = _parquet_files(Path(data)) if is_folder else []
+    files = parquet_files(Path(data)) if is_folder else []
     client = client or current_client()
     check_workers(client)
     if is_folder:
@@ -129,29 +125,8 @@ def open_shards(data: Any, client: Client | None = None) -> Shards:
     return Shards(client, [sources[at] for at in kept], [sizes[at] for at in kept], Reader(labels))
 
 
-def _parquet_files(path: Path) -> list[Path]:
-    """In the order of their names. Spark and Hive keep their unfinished work under names that start with _ or a dot."""
-    if path.is_file():
-        return [path.resolve()]
-    found = (file for file in path.rglob("*") if file.suffix.lower() in (".parquet", ".pq") and file.is_file())
-    files = sorted(file for file in found if not any(part[0] in "._" for part in file.relative_to(path).parts))
-    if not files:
-        raise ValueError(f"{path} is not a folder with Parquet files in it")
-    return [file.absolute() for file in files]
-
-
 def _cut_files(files: list[Path]) -> tuple[list[Any], list[int], list[str]]:
-    schemas, lengths = [], []
-    for file in files:
-        try:
-            schemas.append(_scan(file).collect_schema())
-            lengths.append(_scan(file).select(pl.len()).collect().item())
-        except pl.exceptions.PolarsError as error:
-            raise ValueError(f"{file} cannot be read as Parquet ({str(error).partition('\n')[0]})") from None
-        if odd := sorted(set(schemas[0]) ^ set(schemas[-1])):
-            raise ValueError(f"only one of {files[0]} and {file} has the column {odd[0]!r}")
-    # A column of whole numbers in one file may hold fractions in the next.
-    dtypes = dict(pl.concat([schema.to_frame() for schema in schemas], how="diagonal_relaxed").schema)
+    dtypes, lengths = survey(files)
     size = int(np.clip(_MOST_SHARD_CELLS // len(dtypes), _FEWEST_SHARD_ROWS, _MOST_SHARD_ROWS))
     size = min(size, max(_FEWEST_SHARD_ROWS, -(-sum(lengths) // 16)))
     shards = [_ParquetRows([], dtypes) for _ in range(0, sum(lengths), size)]

@@ -1,6 +1,7 @@
 """A model's predictions for any number of rows, as the table that the command writes."""
 
 import collections
+import contextlib
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -13,6 +14,10 @@ from fenlei.table.cells import Kind
 from fenlei.table.encoding import encode
 from fenlei.table.sources import open_source
 from fenlei.table.typed import Table
+lazy from fenlei.cluster.connection import connect
+lazy from fenlei.cluster.lending import Loan
+
+type _Scored = tuple[pl.DataFrame, dict[str, int]]  # and the counts of unseen categories
 
 _MOST_CELLS = 1 << 22  # of one step's features and probabilities together
 _MOST_ROWS = 1 << 17
@@ -27,18 +32,20 @@ class Predictor:
         self._model = model
         self._unseen: collections.Counter[str] = collections.Counter()
 
-    def predict(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        """The id columns, then `prediction`, then `probability_LABEL` for each class."""
+    def predict(self, frames: Iterable[pl.DataFrame], cluster: str | None = None) -> Iterator[pl.DataFrame]:
+        """The id columns, then `prediction`, then `probability_LABEL` for each class. `cluster` is an address."""
         model = self._model
         step = min(_MOST_CELLS // (model.schema_.width + len(getattr(model, "classes_", ()))) + 1, _MOST_ROWS)
-        for frame in frames:
-            for part in frame.iter_slices(step):
-                table = encode(model.schema_, open_source(part))
-                self._unseen.update(table.unseen)
-                columns = self._columns(table)
-                taken = {column.name for column in columns}
-                ids = [part[name].alias(f"input_{name}" if name in taken else name) for name in id_names(model, part)]
-                yield pl.DataFrame([*ids, *columns])
+        parts = (part for frame in frames for part in frame.iter_slices(step))
+        with contextlib.ExitStack() as stack:
+            if cluster is None:
+                results: Iterator[_Scored] = (_score(model, part, model.threads) for part in parts)
+            else:
+                loan = stack.enter_context(Loan(stack.enter_context(connect(cluster)), model))
+                results = loan.in_order(_score_on_a_worker, parts)
+            for predictions, unseen in results:
+                self._unseen.update(unseen)
+                yield predictions
 
     def findings(self) -> list[Finding]:
         """About all the rows so far."""
@@ -47,15 +54,27 @@ class Predictor:
         counts = {name: self._unseen[name] for name in names if name in self._unseen}
         return unseen_categories(Table(schema, np.empty((0, 0)), None, counts))
 
-    def _columns(self, table: Table) -> list[pl.Series]:
-        model = self._model
-        if isinstance(model, Regressor):
-            return [pl.Series("prediction", model.predict_table(table, model.threads))]
-        if not hasattr(model, "predict_proba"):
-            return [_labels(model.classes_).gather(model.predict_table(table, model.threads))]
-        probabilities = model.proba_table(table, model.threads)
-        shares = (pl.Series(f"probability_{label}", probabilities[:, at]) for at, label in enumerate(model.classes_))
-        return [_labels(model.classes_).gather(model.decide(probabilities)), *shares]
+
+def _score(model: Classifier | Regressor, frame: pl.DataFrame, threads: int) -> _Scored:
+    table = encode(model.schema_, open_source(frame))
+    columns = _columns(model, table, threads)
+    taken = {column.name for column in columns}
+    ids = [frame[name].alias(f"input_{name}" if name in taken else name) for name in id_names(model, frame)]
+    return pl.DataFrame([*ids, *columns]), table.unseen
+
+
+def _score_on_a_worker(model: Classifier | Regressor, cancelled: object, frame: pl.DataFrame) -> _Scored:
+    return _score(model, frame, 1)  # Dask runs a task on each core
+
+
+def _columns(model: Classifier | Regressor, table: Table, threads: int) -> list[pl.Series]:
+    if isinstance(model, Regressor):
+        return [pl.Series("prediction", model.predict_table(table, threads))]
+    if not hasattr(model, "predict_proba"):
+        return [_labels(model.classes_).gather(model.predict_table(table, threads))]
+    probabilities = model.proba_table(table, threads)
+    shares = (pl.Series(f"probability_{label}", probabilities[:, at]) for at, label in enumerate(model.classes_))
+    return [_labels(model.classes_).gather(model.decide(probabilities)), *shares]
 
 
 def _labels(classes: np.ndarray) -> pl.Series:

@@ -1,8 +1,9 @@
-"""Parquet, whose columns come with their types."""
+"""Parquet, whose columns come with their types: one file, or a folder of them as Spark and Hive write it."""
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import IO
 
 import polars as pl
@@ -12,45 +13,70 @@ from fenlei.table.files.content import size_of
 from fenlei.table.files.expectations import Expectations
 from fenlei.table.files.limits import DEEPEST_NESTING, check_shape
 
+type Part = Path | IO[bytes]
+
 BATCH_CELLS = 1 << 22
 _BATCH_BYTES = 1 << 24  # as they are packed
 
 
 class Parquet(Content):
-    """As in JSON, a struct's fields become columns, and a list becomes its items with spaces between."""
-
-    def __init__(self, file: IO[bytes], expectations: Expectations) -> None:
-        self._file = file
-        with self._scan() as table:
-            self._rows = table.select(pl.len()).collect().item()
-            self._names = expectations.name_columns(table.collect_schema().names())
-        check_shape(self._rows, len(self._names), size_of(file))
+    def __init__(self, parts: Sequence[Part], expectations: Expectations) -> None:
+        self._parts = parts
+        self._dtypes, self._lengths = survey(parts)
+        self._names = expectations.name_columns(list(self._dtypes))
+        self._size = sum(part.stat().st_size if isinstance(part, Path) else size_of(part) for part in parts)
+        check_shape(sum(self._lengths), len(self._names), self._size)
 
     def whole(self) -> Cells:
-        return self._read(0, self._rows)
+        frames = [self._read(part, 0, length) for part, length in zip(self._parts, self._lengths, strict=True)]
+        return Cells(pl.concat(frames), declares_types=True)
 
     def batches(self) -> Iterator[Cells]:
-        rows = min(BATCH_CELLS // max(len(self._names), 1), self._rows * _BATCH_BYTES // size_of(self._file)) + 1
-        return (self._read(start, rows) for start in range(0, self._rows, rows))
+        rows = min(BATCH_CELLS // max(len(self._names), 1), sum(self._lengths) * _BATCH_BYTES // self._size) + 1
+        for part, length in zip(self._parts, self._lengths, strict=True):
+            for start in range(0, length, rows):
+                yield Cells(self._read(part, start, rows), declares_types=True)
 
-    def _read(self, start: int, rows: int) -> Cells:
-        with self._scan() as table:
-            frame = table.slice(start, rows).collect()
-        frame.columns = self._names
-        return Cells(frame, declares_types=True)
-
-    @contextlib.contextmanager
-    def _scan(self) -> Iterator[pl.LazyFrame]:
-        """Anew for each batch, because Polars keeps every page that one scan has touched."""
-        self._file.seek(0)
-        try:
-            with os.fdopen(self._file.fileno(), "rb", closefd=False) as plain:  # Polars copies any other kind of file
-                yield flattened(pl.scan_parquet(plain))
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            raise ValueError(f"it cannot be read as Parquet ({str(error).partition('\n')[0]})") from None
+    def _read(self, part: Part, start: int, rows: int) -> pl.DataFrame:
+        """With a scan of its own, because Polars keeps every page that one scan has touched."""
+        with _naming_damage(part):
+            frame = scan(part).slice(start, rows).collect()
+            dtypes = zip(self._names, self._dtypes.items(), strict=True)
+            return pl.DataFrame({name: frame[written].cast(dtype) for name, (written, dtype) in dtypes})
 
 
-def flattened(table: pl.LazyFrame) -> pl.LazyFrame:
+def parquet_files(path: Path) -> list[Path]:
+    """In the order of their names. Spark and Hive keep their unfinished work under names that start with _ or a dot."""
+    if path.is_file():
+        return [path.resolve()]
+    found = (file for file in path.rglob("*") if file.suffix.lower() in (".parquet", ".pq") and file.is_file())
+    files = sorted(file for file in found if not any(part[0] in "._" for part in file.relative_to(path).parts))
+    if not files:
+        raise ValueError(f"{path} is not a folder with Parquet files in it")
+    return [file.absolute() for file in files]
+
+
+def survey(parts: Sequence[Part]) -> tuple[dict[str, pl.DataType], list[int]]:
+    """The dtype of each column over all the parts, and each part's number of rows."""
+    schemas, lengths = [], []
+    for part in parts:
+        with _naming_damage(part):
+            table = scan(part)
+            schemas.append(table.collect_schema())
+            lengths.append(table.select(pl.len()).collect().item())
+        if odd := sorted(set(schemas[0]) ^ set(schemas[-1])):
+            raise ValueError(f"only one of {parts[0]} and {part} has the column {odd[0]!r}")
+    with _naming_damage(parts[0]):  # a column of whole numbers in one file may hold fractions in the next
+        return dict(pl.concat([schema.to_frame() for schema in schemas], how="diagonal_relaxed").schema), lengths
+
+
+def scan(part: Part) -> pl.LazyFrame:
+    """A struct's fields become columns, as do a path's `key=value`. A list becomes its items with spaces between."""
+    if isinstance(part, Path):
+        table = pl.scan_parquet(part, hive_partitioning=True, glob=False)
+    else:
+        part.seek(0)
+        table = pl.scan_parquet(os.fdopen(part.fileno(), "rb", closefd=False))  # Polars copies any other kind of file
     for _ in range(DEEPEST_NESTING):
         schema = table.collect_schema()
         if not (structs := [name for name, dtype in schema.items() if dtype == pl.Struct]):
@@ -58,3 +84,12 @@ def flattened(table: pl.LazyFrame) -> pl.LazyFrame:
             return table.with_columns(lists.cast(pl.List(pl.String)).list.join(" "))
         table = table.unnest(structs, separator=".")
     raise ValueError(f"it is nested more than {DEEPEST_NESTING} levels deep, which is the limit")
+
+
+@contextlib.contextmanager
+def _naming_damage(part: Part) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        name = part if isinstance(part, Path) else "it"
+        raise ValueError(f"{name} cannot be read as Parquet ({str(error).partition('\n')[0]})") from None

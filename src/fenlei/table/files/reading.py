@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import IO, Any
 
 from fenlei.table.files import arff, json_lines, libsvm
@@ -13,7 +14,7 @@ from fenlei.table.files.content import as_utf8, from_start, open_content, text_o
 from fenlei.table.files.delimited import Delimited
 from fenlei.table.files.expectations import Expectations
 from fenlei.table.files.frame import FileFrame
-from fenlei.table.files.parquet import Parquet
+from fenlei.table.files.parquet import Parquet, parquet_files
 from fenlei.table.files.readings import check_format
 lazy from fenlei.table.files.sheets import read_sheet
 
@@ -35,8 +36,9 @@ def read_table(
     encoding: str | None = None,
     header: bool | None = None,
 ) -> FileFrame:
-    """Read CSV, TSV, xlsx, Parquet, JSON Lines, ARFF or LIBSVM, gzipped or not, as a Polars frame. `-` is stdin.
+    """Read CSV, TSV, xlsx, Parquet, JSON Lines, ARFF or LIBSVM, gzipped or not, as a Polars frame.
 
+    `path` may also be a folder of Parquet files, or `-` for standard input.
     Each column's format is decided from all its cells. A model fitted on the frame stores those formats, and `like`
     reads a later file by them. `formats` overrides both, as in `{"joined": "%d/%m/%Y", "zip": "category"}`.
     """
@@ -67,9 +69,13 @@ def _opened(
     expectations = Expectations(like, {str(column): spelling for column, spelling in (formats or {}).items()}, header)
     for spelling in expectations.given.values():
         check_format(spelling)
+    parts = parquet_files(Path(path)) if str(path) != "-" and Path(path).is_dir() else []
     try:
         with contextlib.ExitStack() as files:
-            yield _content(open_content(path, files), expectations, sheet, encoding, files), expectations
+            if parts:
+                yield Parquet(parts, expectations), expectations
+            else:
+                yield _content(open_content(path, files), expectations, sheet, encoding, files), expectations
     except ValueError as error:
         raise ValueError(f"{'standard input' if str(path) == '-' else path}: {error}") from None
 
@@ -88,7 +94,7 @@ def _content(
     if sheet is not None:
         raise ValueError("it is not a spreadsheet, so it has no sheets")
     if start.startswith(b"PAR1") and b"\0" in start:
-        return Parquet(file, expectations)
+        return Parquet([file], expectations)
     file = as_utf8(file, encoding, files)
     with text_of(file) as text:
         if not (first := text.read(_SIGNATURE_BYTES)):

@@ -14,6 +14,7 @@ lazy from fenlei.linear import LinearRegression, LogisticRegression, NegativeBin
 lazy from fenlei.neighbors import LMNN, NCA, KNeighborsClassifier
 lazy from fenlei.neural import MLPClassifier
 lazy from fenlei.reasons.dependence import partial_dependence
+lazy from fenlei.reasons.explainer import explain
 lazy from fenlei.reasons.importance import permutation_importance
 lazy from fenlei.selection.auto import AutoClassifier
 lazy from fenlei.selection.evaluation import evaluate
@@ -56,6 +57,7 @@ __all__ = [
     "StackingClassifier",
     "VotingClassifier",
     "evaluate",
+    "explain",
     "load",
     "partial_dependence",
     "permutation_importance",

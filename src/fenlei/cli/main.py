@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from fenlei.cli.evaluate import evaluate
+from fenlei.cli.explain import explain
 from fenlei.cli.predict import predict
 from fenlei.cli.show import show
 from fenlei.cli.train import train
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for command in (train, predict, evaluate, show):
+for command in (train, predict, evaluate, explain, show):
     app.command()(command)
 
 

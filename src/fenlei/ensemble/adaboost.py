@@ -65,7 +65,7 @@ class Committee(Record):
         return Committee(members, self.weights[:count], self.errors[:count], self.algorithm)
 
     @functools.cached_property
-    def _scoring_trees(self) -> Trees:
+    def scoring_trees(self) -> Trees:
         trees = self.members
         assert isinstance(trees, Trees)
         weights = np.repeat(self.weights, np.diff(trees.bounds))[:, None]
@@ -73,7 +73,7 @@ class Committee(Record):
 
     def scores(self, table: Table, threads: int, only: int | None) -> np.ndarray:
         if isinstance(self.members, Trees):
-            trees = self._scoring_trees
+            trees = self.scoring_trees
             return predictions(trees if only is None else trees.sliced(only, only + 1), table, threads)
         total: Any = 0.0
         for index in range(len(self.members)) if only is None else [only]:

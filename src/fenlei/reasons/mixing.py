@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse
 
 from fenlei.base.estimator import Classifier, Estimator, Regressor
+from fenlei.table.schema import Schema
 from fenlei.table.typed import Table
 
 _BLOCK_CELLS = 1 << 21
@@ -29,6 +30,12 @@ def outputs(model: Estimator, table: Table, threads: int) -> np.ndarray:
 
 def some_rows(count: int, most: int, random: np.random.Generator) -> np.ndarray:
     return np.arange(count) if count <= most else np.sort(random.choice(count, most, replace=False))
+
+
+def blank_row(schema: Schema) -> Table:
+    """Every cell is missing, or zero in a sparse matrix."""
+    sparse = scipy.sparse.csr_array((1, len(schema.sparse_columns))) if len(schema.sparse_columns) else None
+    return Table(schema, np.full((1, len(schema.dense_columns)), np.nan), sparse)
 
 
 def block_rows(table: Table) -> int:

@@ -110,10 +110,14 @@ class MarginClassifier(Classifier):
         scores = self._in_blocks(lambda part: self._scores(part, threads, self._breaks_ties), table)
         return self.present_[(scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)]
 
+    def decision_table(self, table: Table, threads: int) -> np.ndarray:
+        """[rows, present classes], or one column for two."""
+        return self._in_blocks(lambda part: self._scores(part, threads, True), table)
+
     def decision_function(self, X: Any) -> np.ndarray:
         table = self.read_table(X)
         if not self._is_constant:
-            return self.decision_scores(self._in_blocks(lambda part: self._scores(part, self.threads, True), table))
+            return self.decision_scores(self.decision_table(table, self.threads))
         scores = self.over_all_classes(np.ones((len(table), 1)), -1.0)
         return scores[:, 1] if len(self.classes_) == 2 else scores
 

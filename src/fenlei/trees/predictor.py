@@ -23,7 +23,7 @@ _PAIRS_WORTH_A_THREAD = 10_000
 _ROWS_WORTH_A_REPLAY, _TREES_WORTH_A_REPLAY = 64, 16
 
 
-class _Walker:
+class Walker:
     """The layout that the kernels walk, derived from trees and the schema of their tables."""
 
     def __init__(self, trees: Trees, table: Table) -> None:
@@ -80,13 +80,13 @@ class _Walker:
         return read_only(cells)
 
 
-_walkers: weakref.WeakKeyDictionary[Trees, _Walker] = weakref.WeakKeyDictionary()
+_walkers: weakref.WeakKeyDictionary[Trees, Walker] = weakref.WeakKeyDictionary()
 
 
-def _walker(trees: Trees, table: Table) -> _Walker:
+def walker_of(trees: Trees, table: Table) -> Walker:
     walker = _walkers.get(trees)
     if walker is None or walker.schema is not table.schema:
-        walker = _walkers[trees] = _Walker(trees, table)
+        walker = _walkers[trees] = Walker(trees, table)
     return walker
 
 
@@ -95,7 +95,7 @@ def add_predictions(trees: Trees, table: Table, out: np.ndarray, threads: int) -
 
     Trees with fewer outputs than that take turns: with one output each, tree t adds to column t mod width.
     """
-    walker, rows = _walker(trees, table), len(out)
+    walker, rows = walker_of(trees, table), len(out)
     if rows == 1:
         cells = table.dense if table.sparse is None else walker.cells(table, 0, 1)
         walker.adder(cells.dtype)(cells, out)
@@ -122,7 +122,7 @@ def predictions(trees: Trees, table: Table, threads: int) -> np.ndarray:
 
 def decision_paths(tree: Trees, table: Table) -> scipy.sparse.csr_array:
     """[rows, nodes] of one tree: the share of each row that reaches each node."""
-    walker, size = _walker(tree, table), len(tree.feature)
+    walker, size = walker_of(tree, table), len(tree.feature)
     visited, shares = np.empty(size, np.int64), np.empty(size)
     paths, path_shares = [], []
     for start in range(0, len(table), _FEWEST_BLOCK_ROWS):

@@ -12,20 +12,20 @@ def bins(data):
     return int(np.clip(2**15 // data.X.shape[1], 32, 255))
 
 
-def fenlei(data, threads):
+def fenlei(data, threads, leaves=LEAVES):
     from fenlei import GradientBoostingClassifier
 
-    options = {"n_estimators": ROUNDS, "max_leaf_nodes": LEAVES, "learning_rate": RATE, "random_state": 0}
+    options = {"n_estimators": ROUNDS, "max_leaf_nodes": leaves, "learning_rate": RATE, "random_state": 0}
     return classifier_entry(GradientBoostingClassifier(**options, n_jobs=threads), data)
 
 
-def lightgbm(data, threads, **options):
+def lightgbm(data, threads, leaves=LEAVES, **options):
     """Through its own interface, which is quicker than its scikit-learn one."""
     import lightgbm
 
     classes = int(data.y.max()) + 1
     options |= {"objective": "binary"} if classes == 2 else {"objective": "multiclass", "num_class": classes}
-    options |= {"num_leaves": LEAVES, "learning_rate": RATE, "max_bin": bins(data), "num_threads": threads}
+    options |= {"num_leaves": leaves, "learning_rate": RATE, "max_bin": bins(data), "num_threads": threads}
     row = data.X_test[:1]
     return Entry(
         lambda: lightgbm.train(options | {"verbose": -1}, lightgbm.Dataset(data.X, data.y), ROUNDS),
@@ -39,14 +39,14 @@ def lightgbm_quantised(data, threads):
     return lightgbm(data, threads, use_quantized_grad=True)
 
 
-def xgboost(data, threads):
+def xgboost(data, threads, leaves=LEAVES):
     import xgboost
 
     classes = int(data.y.max()) + 1
     options = (
         {"objective": "binary:logistic"} if classes == 2 else {"objective": "multi:softprob", "num_class": classes}
     )
-    options |= {"grow_policy": "lossguide", "max_leaves": LEAVES, "max_depth": 0, "eta": RATE}
+    options |= {"grow_policy": "lossguide", "max_leaves": leaves, "max_depth": 0, "eta": RATE}
     options |= {"max_bin": bins(data), "nthread": threads}
     row = data.X_test[:1]
 

@@ -53,6 +53,19 @@ def test_ids_labels_and_dates_go_through(run):
     assert "1 cell(s) of 'tag'" in printed.err
 
 
+def test_predict_gives_the_same_in_batches_and_names_another_unit(run, trained, monkeypatch):
+    table = pl.concat([fenlei.read_table("penguins.csv")] * 3).with_columns(pl.col("body_mass_g") / 1000)
+    table.with_row_index("id").write_csv("kilograms.csv")
+    monkeypatch.setattr("fenlei.selection.prediction._SAMPLE_ROWS", 300)
+    whole = run("predict penguins.fenlei kilograms.csv")
+    assert "'body_mass_g' is typically 4" in whole.err
+    monkeypatch.setattr("fenlei.table.files.delimited.BLOCK_BYTES", 4000)
+    monkeypatch.setattr("fenlei.table.files.layout._ROWS_ABOVE_TOTALS", 20)
+    in_batches = run("predict penguins.fenlei kilograms.csv")
+    assert in_batches.out == whole.out
+    assert whole.err.endswith(in_batches.err.splitlines(keepends=True)[-1])
+
+
 def test_evaluate(run, trained):
     result = json.loads(run("evaluate penguins.fenlei penguins.csv --json").out)
     assert np.sum(result["confusion"], axis=1).tolist() == [152, 68, 124]

@@ -34,7 +34,7 @@ def churn(run):
 def test_a_leaks_option_can_be_copied_and_new_rows_without_it_are_noticed(run, churn):
     (leak,) = json.loads(run(f"{TRAIN} --json").out)["findings"]
     churn.with_columns(pl.lit(None).alias("refund, paid")).write_csv("next.csv")
-    assert "'refund, paid' is empty here" in run("evaluate churn.fenlei next.csv").out
+    assert "'refund, paid' is empty here" in run("predict churn.fenlei next.csv").err
     result = json.loads(run(f"{TRAIN} --json", *shlex.split(leak["message"].partition("train again with ")[2])).out)
     assert (result["findings"], result["columns"]["refund, paid"]) == ([], "ignored")
     assert run("predict churn.fenlei next.csv").out.startswith("prediction,")

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from fenlei.base.estimator import Classifier, Estimator, Regressor
+from fenlei.selection.drift import findings_for
 from fenlei.selection.findings import Finding, unseen_categories
 from fenlei.selection.ids import is_id_name
 from fenlei.table.cells import Kind
@@ -21,6 +22,7 @@ type _Scored = tuple[pl.DataFrame, dict[str, int]]  # and the counts of unseen c
 
 _MOST_CELLS = 1 << 22  # of one step's features and probabilities together
 _MOST_ROWS = 1 << 17
+_SAMPLE_ROWS = 5000  # to compare with training
 
 
 class Predictor:
@@ -31,12 +33,13 @@ class Predictor:
             raise ValueError("two of the model's classes are written alike, so a file could not tell them apart")
         self._model = model
         self._unseen: collections.Counter[str] = collections.Counter()
+        self._sample = _Sample(min(_SAMPLE_ROWS, _MOST_CELLS // model.schema_.width + 1))
 
     def predict(self, frames: Iterable[pl.DataFrame], cluster: str | None = None) -> Iterator[pl.DataFrame]:
         """The id columns, then `prediction`, then `probability_LABEL` for each class. `cluster` is an address."""
         model = self._model
         step = min(_MOST_CELLS // (model.schema_.width + len(getattr(model, "classes_", ()))) + 1, _MOST_ROWS)
-        parts = (part for frame in frames for part in frame.iter_slices(step))
+        parts = (self._sample.add(part) for frame in frames for part in frame.iter_slices(step))
         with contextlib.ExitStack() as stack:
             if cluster is None:
                 results: Iterator[_Scored] = (_score(model, part, model.threads) for part in parts)
@@ -52,7 +55,24 @@ class Predictor:
         schema = self._model.schema_
         names = map(schema.name, sorted(schema.categories))
         counts = {name: self._unseen[name] for name in names if name in self._unseen}
-        return unseen_categories(Table(schema, np.empty((0, 0)), None, counts))
+        some = encode(schema, open_source(self._sample.rows))
+        return unseen_categories(Table(schema, some.dense, some.sparse, counts)) + findings_for(self._model, some)
+
+
+class _Sample:
+    """The rows that drew the lowest numbers: the same ones, however the table is cut."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._random = size, np.random.default_rng(0)
+        self._draws = np.empty(0)
+        self.rows = pl.DataFrame()
+
+    def add(self, frame: pl.DataFrame) -> pl.DataFrame:
+        draws = np.concatenate([self._draws, self._random.random(frame.height)])
+        kept = np.flatnonzero(draws <= np.sort(draws)[: self._size][-1])
+        rows = pl.concat([self.rows, frame], how="vertical_relaxed") if self.rows.height else frame
+        self.rows, self._draws = rows[kept], draws[kept]
+        return frame
 
 
 def _score(model: Classifier | Regressor, frame: pl.DataFrame, threads: int) -> _Scored:

@@ -27,3 +27,10 @@ def test_evaluate_writes_a_page_that_agrees_with_its_output(run, model_file):
 )
 def test_evaluate_refuses_a_page_it_must_not_write(run, model_file, page, cause):
     assert cause in run(f"evaluate model penguins.csv --report {page}", status=2).err
+
+
+def test_train_writes_a_page_with_the_command_that_repeats_it(run):
+    line = "train penguins.csv --target species --trials 1 --report page.html"
+    run(line)
+    page = Path("page.html").read_text(encoding="utf-8")
+    assert f"<pre>fenlei {line}</pre>" in page and "The models tried" in page

@@ -1,6 +1,11 @@
+import html
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+
+_MARKUP = re.compile(r"<(style|script).*?</\1>|<[^>]*>", re.DOTALL)
 
 
 @pytest.fixture(scope="session")
@@ -19,3 +24,18 @@ def customers():
     )
     leaves = (spend - 50) / 8 + 2.5 * (plans == "企业套餐") + random.logistic(size=rows) > 2
     return X, pd.Series(np.where(leaves, "<i>流失</i>", "stays"), name="</title>状态")
+
+
+@pytest.fixture
+def words():
+    """The text of some HTML."""
+    return lambda page: " ".join(html.unescape(_MARKUP.sub("", page)).split())
+
+
+@pytest.fixture
+def report(words, tmp_path):
+    def text_of(result):
+        result.report(tmp_path / "page.html")
+        return words((tmp_path / "page.html").read_text(encoding="utf-8"))
+
+    return text_of

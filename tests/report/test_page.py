@@ -1,4 +1,3 @@
-import html
 import re
 
 import numpy as np
@@ -16,19 +15,6 @@ pytestmark = [
 ]
 
 
-def words(page):
-    return " ".join(html.unescape(re.sub(r"<(style|script).*?</\1>|<[^>]*>", "", page, flags=re.DOTALL)).split())
-
-
-@pytest.fixture
-def report(tmp_path):
-    def text_of(result):
-        result.report(tmp_path / "page.html")
-        return words((tmp_path / "page.html").read_text(encoding="utf-8"))
-
-    return text_of
-
-
 def test_a_model_that_memorised_ids_does_not_put_them_on_the_page(customers, report):
     X, y = customers
     text = report(fenlei.evaluate(fenlei.LogisticRegression(alpha=0.01).fit(X, y), X, y))
@@ -41,7 +27,7 @@ def test_noise_is_not_called_better_than_guessing(customers, report):
     assert "do not show that the model is any better than guessing" in text
 
 
-def test_a_rare_class_is_judged_by_its_ranking():
+def test_a_rare_class_is_judged_by_its_ranking(words):
     random = np.random.default_rng(0)
     X = random.normal(size=(3000, 1))
     y = X[:, 0] + random.logistic(size=len(X)) > 4
@@ -91,7 +77,7 @@ def test_a_text_column(report):
     assert re.search(r"note text, [\d,]+ terms", report(fenlei.evaluate(fenlei.MultinomialNB().fit(X, y), X, y)))
 
 
-def test_a_notebook_shows_estimators_and_results(customers):
+def test_a_notebook_shows_estimators_and_results(customers, words):
     X, y = customers[0].drop(columns="email"), customers[1]
     model = fenlei.C45Classifier()
     assert "Not fitted" in model._repr_html_()

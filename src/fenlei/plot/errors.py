@@ -99,5 +99,5 @@ def leaderboard(model: AutoClassifier, *, ax: Axes | None = None) -> Axes:
         ax.hlines(range(len(entries)), low, high, color=BLUE, alpha=0.4)
         ax.plot(scores, range(len(entries)), "o", color=BLUE)
         name_rows(ax, [entry["name"] for entry in entries])
-        ax.set_xlabel(f"{model.metric.replace('_', ' ')} ({'higher' if metric.is_share else 'lower'} is better)")
+        ax.set_xlabel(f"{metric.title} ({'higher' if metric.is_share else 'lower'} is better)")
     return ax

@@ -124,13 +124,28 @@ def test_reasons_are_in_the_users_words():
     X, y = with_text(2)
     model = fenlei.LogisticRegression().fit(X, y)
     row = {"amount": None, "visits": 7, "plan": "one year ", "region": "东", "member": True}
-    row |= {"joined": datetime.date(2020, 1, 9), "note": "poor service", "extra": 1}
+    row |= {"joined": datetime.date(2020, 1, 9), "note": "Poor", "extra": 1}
     reasons = fenlei.explain(model, row).reasons(0, 9)
     assert {reason.text for reason in reasons} == {
         *("amount is missing", "visits = 7", "plan = one year", "region = 东", "member = True"),
-        *("joined = 2020-01-09", "note = poor service"),
+        *("joined = 2020-01-09", "note has 'Poor'"),
     }
     assert (np.diff([abs(reason.effect) for reason in reasons]) <= 0).all()
+
+
+@pytest.mark.parametrize("kind", ["NaiveBayesClassifier", "LinearSVC", "LogitBoostClassifier", "DecisionTreeRegressor"])
+@pytest.mark.parametrize(
+    ("template", "words"), [("the parcel {} on day {}", ["came", "broke"]), ("这个包裹{}在第{}天", ["到达", "破损"])]
+)
+def test_a_text_is_explained_by_its_telling_words(kind, template, words):
+    y = np.arange(60) % 2
+    X = pd.DataFrame({"title": [f"order number {row}" for row in range(60)]})
+    X["note"] = [template.format(words[label], row // 2) for row, label in enumerate(y)]
+    found = fenlei.explain(getattr(fenlei, kind)().fit(X, y), X[:2])
+    reasons = [found.reasons(row)[0] for row in (0, 1)]
+    assert [(reason.column, reason.value) for reason in reasons] == [("note", text) for text in X["note"][:2]]
+    named = [word in reason.words for reason, word in zip(reasons, words, strict=True) if reason.words]
+    assert all(named) and len(named) >= (2 if found.method == "terms" else 1)  # a tree may go by a word's absence
 
 
 def test_among_many_classes_a_score_is_explained_against_the_runner_up():

@@ -18,6 +18,8 @@ from fenlei.reasons.sampling import sampled_parts
 from fenlei.reasons.tree_models import is_sum_of_trees, tree_parts
 from fenlei.reasons.values import Cells
 from fenlei.reasons.votes import Votes, votes_of
+from fenlei.reasons.words import telling_words
+from fenlei.table.cells import Kind, to_name
 from fenlei.table.sources import Source, open_source
 from fenlei.table.typed import Table
 
@@ -66,16 +68,16 @@ class Explainer:
         if self._method == "neighbours":
             return votes_of(model, table, context)
         parts, columns = self._parts(table, context), np.unique(table.schema.feature_columns)
-        is_classifier = isinstance(model, Classifier)
+        classes, predicted = None, np.zeros(len(table), np.intp)
+        if isinstance(model, Classifier):
+            classes, predicted = model.classes_.tolist(), model.predict_table(table, context.threads)
+        names, cells, words = [table.schema.name(column) for column in columns], Cells(source, table, columns), {}
+        for place in np.flatnonzero(table.schema.kinds[columns] == Kind.TEXT).tolist():
+            texts = [to_name(cells.value(row, place)) for row in range(len(table))]
+            words[names[place]] = telling_words(model, table, predicted, int(columns[place]), texts, context)
+        contributions = parts.contributions if len(columns) == table.schema.width else parts.contributions[:, columns]
         return Explanation(
-            self._method,
-            parts.scale,
-            [table.schema.name(column) for column in columns],
-            model.classes_.tolist() if is_classifier else None,
-            model.predict_table(table, context.threads) if is_classifier else np.zeros(len(table), np.intp),
-            parts.baseline,
-            parts.contributions if len(columns) == table.schema.width else parts.contributions[:, columns],
-            Cells(source, table, columns),
+            self._method, parts.scale, names, classes, predicted, parts.baseline, contributions, cells, words
         )
 
     def _parts(self, table: Table, context: FitContext) -> Parts:

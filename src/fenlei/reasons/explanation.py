@@ -8,15 +8,21 @@ import polars as pl
 
 from fenlei.reasons.parts import Scale
 from fenlei.reasons.values import Cells, spelled
+from fenlei.reasons.words import Words
+
+_MOST_WORDS = 3
 
 
 class Reason(NamedTuple):
     column: str
     value: Any  # None if it is missing
     effect: float
+    words: tuple[str, ...] = ()  # of a text, those that do most for this effect
 
     @property
     def text(self) -> str:
+        if self.words:
+            return f"{self.column} has {', '.join(map(repr, self.words))}"
         return f"{self.column} is missing" if self.value is None else f"{self.column} = {spelled(self.value)}"
 
 
@@ -32,6 +38,7 @@ class Explanation:
     baseline: np.ndarray = dataclasses.field(repr=False)  # [outputs]
     contributions: np.ndarray = dataclasses.field(repr=False)  # [rows, columns, outputs]
     cells: Cells = dataclasses.field(repr=False)
+    words: dict[str, list[Words]] = dataclasses.field(repr=False)  # by text column and row
 
     @property
     def output(self) -> np.ndarray:
@@ -59,7 +66,12 @@ class Explanation:
     def _reasons(self, row: int, effects: np.ndarray, count: int) -> list[Reason]:
         moving = np.flatnonzero(effects)
         largest = moving[np.argsort(-np.abs(effects[moving]), kind="stable")[:count]].tolist()
-        return [Reason(self.columns[at], self.cells.value(row, at), float(effects[at])) for at in largest]
+        return [self._reason(row, at, float(effects[at])) for at in largest]
+
+    def _reason(self, row: int, place: int, effect: float) -> Reason:
+        column = self.columns[place]
+        words = [word for word, own in self.words[column][row] if own * effect > 0] if column in self.words else []
+        return Reason(column, self.cells.value(row, place), effect, tuple(words[:_MOST_WORDS]))
 
     def to_frame(self, count: int = 3) -> pl.DataFrame:
         """Each row's main reasons. Its `baseline`, effects and `other_effects` add up to its `output`."""

@@ -1,11 +1,13 @@
 """`fenlei explain`."""
 
-from pathlib import Path
+import sys
 from typing import Annotated, Any
 
 import typer
 
-from fenlei.cli.options import Data, Encoding, Formats, Header, Model, Sheet
+from fenlei.cli.options import Data, Encoding, Formats, Header, Model, Out, Sheet
+lazy from fenlei.base.context import FitContext
+lazy from fenlei.base.progress import shown
 lazy from fenlei.cli import display
 lazy from fenlei.cli.files import DataFile, check_output, file_notes, write_frames
 lazy from fenlei.reasons.explainer import Explainer
@@ -18,12 +20,7 @@ lazy from fenlei.table.encoding import encode
 def explain(
     model_path: Model,
     data: Data,
-    out: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx; by default CSV is printed.", readable=False
-        ),
-    ] = None,
+    out: Out = None,
     reasons: Annotated[int, typer.Option(min=1, help="How many reasons to give for each row.")] = 3,
     background: Annotated[
         str | None, typer.Option(metavar="FILE", help="Rows to compare with, such as the training table.")
@@ -48,6 +45,6 @@ def explain(
     reasoner = Reasoner(
         Explainer(model, None if rows is None else encode(model.schema_, rows), random_state=seed, **sampling)
     )
-    with file_notes() as file_findings, display.progress_bar("Explaining") as progress:
-        write_frames(reasoner.explain(source.batches(model), reasons, progress), out)
+    with file_notes() as file_findings, shown(FitContext(), "Explaining", sys.stderr.isatty() and bool(out)) as context:
+        write_frames(reasoner.explain(source.batches(model), reasons, context.checkpoint), out)
     display.print_notes([finding["message"] for finding in notes + file_findings + reasoner.findings()])

@@ -1,11 +1,6 @@
 """`fenlei predict`."""
 
-from pathlib import Path
-from typing import Annotated
-
-import typer
-
-from fenlei.cli.options import Cluster, Data, Encoding, Formats, Header, Model, Sheet
+from fenlei.cli.options import Cluster, Data, Encoding, Formats, Header, Model, Out, Sheet
 lazy from fenlei.cli import display
 lazy from fenlei.cli.files import DataFile, check_output, file_notes, write_frames
 lazy from fenlei.selection.prediction import Predictor
@@ -15,12 +10,7 @@ lazy from fenlei.storage.model_file import load
 def predict(
     model_path: Model,
     data: Data,
-    out: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx; by default CSV is printed.", readable=False
-        ),
-    ] = None,
+    out: Out = None,
     cluster: Cluster = None,
     formats: Formats = None,
     sheet: Sheet = None,

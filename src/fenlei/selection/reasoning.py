@@ -1,6 +1,5 @@
 """A model's predictions with their main reasons, for any number of rows, as the table that the command writes."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator
 
 import polars as pl
@@ -12,7 +11,6 @@ from fenlei.table.encoding import encode
 from fenlei.table.sources import open_source
 
 _MOST_CONTRIBUTIONS = 1 << 22  # of one step
-_QUIET_SECONDS = 2
 _MEANINGS = {
     "probability": "the probability of the predicted class",
     "vote": "the vote for the predicted class",
@@ -31,13 +29,12 @@ class Reasoner:
     def explain(
         self, frames: Iterable[pl.DataFrame], count: int, progress: Callable[[float], object]
     ) -> Iterator[pl.DataFrame]:
-        """The columns of `Predictor.predict`, then `count` reasons. Slow work reports the share done of each frame."""
-        step, loud = _MOST_CONTRIBUTIONS // self._explainer.contributions_per_row + 1, time.monotonic() + _QUIET_SECONDS
+        """The columns of `Predictor.predict`, then `count` reasons. `progress` gets the share done of each frame."""
+        step = _MOST_CONTRIBUTIONS // self._explainer.contributions_per_row + 1
 
         def explain_part(frame: pl.DataFrame, start: int) -> pl.DataFrame:
             def report(done: float) -> None:
-                if time.monotonic() > loud:
-                    progress((start + done * len(part)) / len(frame))
+                progress((start + done * len(part)) / len(frame))
 
             part = frame.slice(start, step)
             predictions, source = pl.concat(self._predictor.predict([part])), open_source(part)

@@ -156,6 +156,14 @@ def test_among_many_classes_a_score_is_explained_against_the_runner_up():
     assert_allclose(frame["output"], np.diff(np.sort(logs))[:, 1], atol=1e-9)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_background_rows_stand_for_all(seed):
+    X, y = numbers(600, classes=2)
+    model = fenlei.RandomForestClassifier(10, random_state=0).fit(X, y)
+    found = fenlei.explain(model, X[:1], background=X, method="sampling", random_state=seed)
+    assert_allclose(found.baseline, model.predict_proba(X).mean(axis=0), atol=0.04)
+
+
 def test_mistakes_are_named():
     X, y = numbers()
     tree = fenlei.DecisionTreeClassifier().fit(X, y)

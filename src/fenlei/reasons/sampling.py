@@ -21,6 +21,7 @@ from fenlei.table.typed import Table
 type _Ask = Callable[[Table], np.ndarray]
 
 _BLOCK_STEPS = 1 << 16
+_ROWS_PER_REPRESENTATIVE = 64
 
 
 def sampled_parts(model: Estimator, table: Table, background: Table, samples: int, context: FitContext) -> Parts:
@@ -39,11 +40,21 @@ def sampled_parts(model: Estimator, table: Table, background: Table, samples: in
     return Parts("vote", *shapley(ask))
 
 
+def _representatives(ask: _Ask, rows: Table, count: int, random: np.random.Generator) -> Table:
+    """Rows at evenly spaced ranks of the output, so that their mean output is near that of all."""
+    if len(rows) <= count:
+        return rows
+    rows = rows.take(some_rows(len(rows), _ROWS_PER_REPRESENTATIVE * count, random))
+    output = ask(rows)
+    ranked = np.lexsort((output.max(axis=1), output.argmax(axis=1)))
+    return rows.take(ranked[(2 * np.arange(count) + 1) * len(rows) // (2 * count)])
+
+
 def _shapley_values(
     ask: _Ask, table: Table, background: Table, samples: int, context: FitContext
 ) -> tuple[np.ndarray, np.ndarray]:
     random, width = context.random(), table.schema.width
-    background = background.take(some_rows(len(background), samples, random))
+    background = _representatives(ask, background, samples, random)
     count = -(-samples // len(background)) * len(background)  # so that each background row starts equally many
     ranks = random.permuted(np.tile(np.arange(width, dtype=np.int32), (count, 1)), axis=1)
     ranks[1::2] = width - 1 - ranks[: count - 1 : 2]

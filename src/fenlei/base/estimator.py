@@ -112,7 +112,7 @@ class Estimator(_Fields, Displayed, BaseEstimator):
             source, y, sample_weight = source.without(y, sample_weight), source.column(y), source.column(sample_weight)
         if like is None:
             kinds = self._given_kinds(source)
-            schema, classes = infer_schema(Summary(source, list(kinds)) if in_shards else source, kinds), None
+            schema, classes = infer_schema(Summary(source, kinds) if in_shards else source, kinds), None
         elif isinstance(like, Sample):
             schema, classes = like.table.schema, like.classes
         else:

@@ -19,6 +19,8 @@ from fenlei.table.files.frame import FileFrame
 from fenlei.table.files.notes import FileWarning
 from fenlei.table.files.reading import read_batches, read_table
 from fenlei.table.files.writing import write_table
+lazy from fenlei.cli.folder import open_folder
+lazy from fenlei.cluster.shards import Shards
 lazy from fenlei.selection.findings import Finding
 
 
@@ -36,6 +38,10 @@ class DataFile:
         with file_notes() as notes:
             frame = read_table(self.path, like, **self._options(target))
         return frame, notes
+
+    def spread(self, client: Any, target: str) -> Shards:
+        """A folder of Parquet files, whose rows stay on a cluster's workers."""
+        return open_folder(Path(self.path), client, self._options(target)["formats"])
 
     def batches(self, like: Any) -> Iterator[FileFrame]:
         return read_batches(self.path, like, **self._options(None))

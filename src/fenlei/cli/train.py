@@ -6,10 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from fenlei.cli.options import TARGET_HELP, AsJson, Data, Encoding, Formats, Header, Report, Sheet, items
+from fenlei.cli.options import TARGET_HELP, AsJson, Cluster, Data, Encoding, Formats, Header, Report, Sheet, items
 lazy from fenlei.cli import display
 lazy from fenlei.cli.files import DataFile, check_output, without
 lazy from fenlei.cli.leaderboard import live_leaderboard
+lazy from fenlei.cluster.connection import connect
 lazy from fenlei.selection.auto import AutoClassifier
 lazy from fenlei.selection.description import describe
 lazy from fenlei.storage.model_file import save
@@ -52,6 +53,7 @@ def train(
     weight: Annotated[str | None, _columns("COLUMN", "Each row's weight.")] = None,
     group: Annotated[str | None, _columns("COLUMN", "Rows to hold out together, or ''; found if not given.")] = None,
     time: Annotated[str | None, _columns("COLUMN", "Score each fold on later rows than it learned from.")] = None,
+    cluster: Cluster = None,
     formats: Formats = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
@@ -64,13 +66,18 @@ def train(
         check_output(path, source.path)
     if report and report.resolve() == out.resolve():
         raise ValueError(f"--report and --out are both {out}")
-    frame, notes = source.read(target=target)
-    target = find_column(frame.columns, target)
+    client = context.with_resource(connect(cluster)) if cluster else None
+    is_spread = bool(client) and Path(source.path).is_dir()
+    frame: Any
+    frame, notes = (source.spread(client, target), []) if is_spread else source.read(target=target)
+    names = frame.names if is_spread else frame.columns
+    column = frame.column if is_spread else frame.__getitem__
+    target = find_column(names, target)
     if frame.width == 1:
         raise ValueError(f"{source.path} has no column to learn from besides the target")
 
     def feature(name: str) -> str:
-        if (found := find_column(frame.columns, name)) == target:
+        if (found := find_column(names, name)) == target:
             raise ValueError(
                 f"{found!r} is the target, so it cannot also be an id, a weight, a group, a time or ignored"
             )
@@ -78,7 +85,7 @@ def train(
 
     def features(listed: str) -> list[str]:
         """A name may itself hold a comma."""
-        return [*map(feature, [listed] if listed in frame.columns else items(listed) or [])]
+        return [*map(feature, [listed] if listed in names else items(listed) or [])]
 
     ignored = [name for listed in ignore or () for name in features(listed)] + [
         *map(feature, filter(None, (weight, group)))
@@ -97,10 +104,11 @@ def train(
         find_groups=group != "",
         random_state=seed,
     )
-    by_row = [frame[feature(name)] if name else None for name in (weight, group, time)]
+    by_row = [column(feature(name)) if name else None for name in (weight, group, time)]
     with live_leaderboard() as watch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The search was interrupted")  # a finding says so
-        model.fit(without(frame, target), frame[target], *by_row, watch=watch)
+        X = frame.without(target) if is_spread else without(frame, target)
+        model.fit(X, column(target), *by_row, client=client, watch=watch)
     model.findings_ = notes + model.findings_
     save(model, out)
     if report:

@@ -28,9 +28,7 @@ class _ParquetRows:
 
     def read(self, names: Sequence[str]) -> pl.DataFrame:
         columns = [pl.selectors.by_name(name).cast(self.dtypes[name]) for name in names]
-        return pl.concat(
-            [scan(file).slice(first, count).select(columns).collect() for file, first, count in self.runs]
-        )
+        return pl.concat([scan(file).slice(first, count).select(columns).collect() for file, first, count in self.runs])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +58,10 @@ class Shards:
     @property
     def names(self) -> list[str]:
         return list(map(str, self.reader.labels))
+
+    @property
+    def row_count(self) -> int:
+        return len(self)
 
     @property
     def width(self) -> int:
@@ -96,7 +98,9 @@ class Shards:
         """The frame of some rows, given in rising order, here."""
         starts = np.cumsum([0, *self.sizes])
         own = map(np.subtract, np.split(positions, np.searchsorted(positions, starts[1:-1])), starts[:-1], strict=True)
-        return _joined(self.map(lambda frame, rows: frame.iloc[rows] if hasattr(frame, "iloc") else frame[rows], list(own)))
+        return _joined(
+            self.map(lambda frame, rows: frame.iloc[rows] if hasattr(frame, "iloc") else frame[rows], list(own))
+        )
 
 
 def _joined(parts: list[Any]) -> Any:

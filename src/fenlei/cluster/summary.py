@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -45,14 +45,18 @@ def _summarise(categorical: set[Any], frame: Any, share: float) -> _ShardSummary
 class Summary(Source):
     """Stands in for the table. A number column is one cell, which is missing if all of the column is."""
 
-    def __init__(self, shards: Shards, categorical: Collection[int]) -> None:
+    def __init__(self, shards: Shards, given: Mapping[int, Kind]) -> None:
         self._labels = labels = shards.reader.labels
         super().__init__(None, (len(shards), shards.width), labels)
-        summarise = functools.partial(_summarise, {labels[column] for column in categorical})
+        categorical = {labels[column] for column, kind in given.items() if kind == Kind.CATEGORY}
+        ignored = {labels[column] for column, kind in given.items() if kind == Kind.IGNORED}
+        summarise = functools.partial(_summarise, categorical)
         shares = [size / len(shards) for size in shards.sizes]
         self._parts = shards.part(slice(1)).map(summarise, shares[:1])
         # The first shard settles most number columns, so the others need not be read for those.
-        if unsettled := [label for label in labels if label not in self._parts[0].with_numbers]:
+        if unsettled := [
+            label for label in labels if label not in self._parts[0].with_numbers and label not in ignored
+        ]:
             self._parts += shards.part(slice(1, None)).keeping(unsettled).map(summarise, shares[1:])
         with_numbers = set().union(*(part.with_numbers for part in self._parts))
         self.data = np.array([[0.0 if label in with_numbers else np.nan for label in labels]])

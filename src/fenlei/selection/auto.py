@@ -16,10 +16,12 @@ from fenlei.base.display import Reportable
 from fenlei.base.estimator import Classifier
 from fenlei.base.parameters import Count, Positive, fitted
 from fenlei.base.sample import Sample
+from fenlei.base.sharded import sharded_table
 from fenlei.base.splits import SplitPlan
 from fenlei.base.targets import encode_labels, finite_numbers, one_per_row
+from fenlei.cluster.shards import Shards, is_sharded, open_shards
 from fenlei.records import require, require_array, require_indices
-from fenlei.selection import findings, results
+from fenlei.selection import findings, results, sampled
 from fenlei.selection.blend import Blend
 from fenlei.selection.candidates import Candidate
 from fenlei.selection.clock import clock
@@ -40,6 +42,7 @@ from fenlei.table.schema import column_positions
 from fenlei.table.series import as_numbers, as_series, declared_kind, factorize, is_from
 from fenlei.table.sources import Source, open_source
 from fenlei.table.typed import Table
+lazy from fenlei.selection.cluster_runner import ClusterRunner
 
 _PACKAGE = str(Path(__file__).parents[1])
 _PROBE_ROWS = 20_000, 5000  # to learn from, and held out
@@ -83,6 +86,7 @@ class AutoClassifier(Reportable, Classifier):
     row_count_: int = fitted()  # those with a label
     table_length_: int = fitted()  # with or without
 
+    fits_shards = True
     _fits_one_class = True
 
     def fit(
@@ -93,14 +97,22 @@ class AutoClassifier(Reportable, Classifier):
         groups: Any = None,
         time: Any = None,
         *,
+        client: Any = None,
         watch: Callable[[results.Status], object] | None = None,
         runner: Runner | None = None,
     ) -> Self:
         """Rows of one of the `groups` are held out together, and with `time` only after those that they follow.
 
-        `watch` is called several times a second. `runner` runs the fits in place of this machine's threads.
+        A Dask `client` runs the fits on its workers. X may then also be a Dask frame or a folder of Parquet files, and
+        the other arguments names of its columns. `watch` is called several times a second. `runner` runs the fits in
+        place of this machine's threads.
         """
-        context, source = self.new_context(), open_source(X)
+        context, source = self.new_context(), open_shards(X, client) if is_sharded(X) else open_source(X)
+        if isinstance(source, Shards):
+            client, shards = source.client, source
+            source = shards.without(y, sample_weight, groups)
+            y, sample_weight, groups, time = map(shards.column, (y, sample_weight, groups, time))
+        runner = runner or (client and ClusterRunner(client))
         started, rows = clock.now(), source.row_count
         plan = SplitPlan(_read_groups(groups, rows), _read_times(time, rows))
         sample = self.read_sample(source, y, sample_weight)
@@ -134,6 +146,21 @@ class AutoClassifier(Reportable, Classifier):
 
     def _fit(self, sample: Sample, context: FitContext) -> None:
         context = SearchContext.of(context)
+        if not sharded_table(sample):
+            self._search(sample, self.models, self.features, context)
+            return
+        part = sampled.searched_part(sample, context.seed)
+        context = dataclasses.replace(context, started=clock.now())  # the table has only now been read
+        if len(part) == len(sample):
+            self._search(part, self.models, self.features, context)
+            return
+        self._search(part, sampled.models_for_shards(self.models), [], context)
+        self.model_ = sampled.refitted(self.model_, sample.with_table(sample.table.narrowed(self.schema_)), context)
+        self.findings_ = [finding for finding in self.findings_ if finding["kind"] != "budget"]
+        self.findings_.append(sampled.sample_finding(len(part), len(sample)))
+        self.row_count_ = len(sample)
+
+    def _search(self, sample: Sample, models: Any, features: Any, context: SearchContext) -> None:
         labels, schema, present = self.classes_.tolist(), sample.table.schema, self.present_
         class_rows = self.over_all_classes(np.bincount(sample.y, sample.repeats)[None])[0].astype(int).tolist()
         positive = positive_position(self.positive, labels, class_rows)
@@ -151,7 +178,7 @@ class AutoClassifier(Reportable, Classifier):
 
         inner_positive = int(positive == present[-1]) if len(labels) == 2 else 1
         cap, limits = self.max_predict_time or math.inf, Limits(self.trials, context.started, self.budget)
-        request = Request(self.models, self.features, self.metric, inner_positive, stakes, cap, limits)
+        request = Request(models, features, self.metric, inner_positive, stakes, cap, limits)
         search, was_interrupted = run_search(sample, request, context)
 
         self.positive_, self.target_ = labels[positive] if len(labels) == 2 else None, context.target

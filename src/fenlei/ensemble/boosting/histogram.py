@@ -49,7 +49,8 @@ def build_histogram(
     """Sum the cells of the rows `order[:count]` into some groups, which must be all if any slot is sparse.
 
     A batch of rows is first copied out, then added a quad at a time, so that the lines in use fit in L1. Short quads
-    go in pairs, which gives an addition time to finish before the next row reaches the same cell.
+    go in pairs, which gives an addition time to finish before the next row reaches the same cell. A long quad's
+    bins are read two rows early, so that no address has to wait behind the stores of the row before.
     """
     for at in group_span(coded.quad_lines, groups):
         store(histogram, at, splat(np.int32(0), LINE))
@@ -77,8 +78,11 @@ def build_histogram(
                 continue
             for quad in range(1 + (slots > 4)):
                 lines = histogram[second if quad else first :]
+                bins, following = words[0, quad], words[1, quad]
                 for at in range(size):
-                    _add_to_quad(lines, words[at, quad], load(batch_cells, at * CELL, CELL), 4)
+                    later = words[at + 2, quad]
+                    _add_to_quad(lines, bins, load(batch_cells, at * CELL, CELL), 4)
+                    bins, following = following, later
     if len(coded.entry_bounds):
         for row in order[:count]:
             cell = load(cells, np.int64(row) * CELL, CELL)

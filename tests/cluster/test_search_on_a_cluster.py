@@ -1,0 +1,75 @@
+import json
+
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fenlei
+from cluster.test_faults import kill_a_worker
+from fenlei import AutoClassifier
+from fenlei.cli.main import main
+from fenlei.selection import sampled
+from fenlei.selection.cluster_runner import ClusterRunner
+
+pytestmark = pytest.mark.whole_program
+
+
+def test_trials_give_the_model_of_one_machine_though_a_worker_is_killed(client, table, monkeypatch, tmp_path):
+    X, y = table[::20].drop("grade"), table[::20]["grade"]
+    options = {"models": ["boosting", "bayes"], "trials": 4, "random_state": 0}
+    submit, submitted = ClusterRunner.submit, []
+
+    def submit_and_kill(self, unit):
+        submitted.append(submit(self, unit))
+        if len(submitted) == 6:
+            kill_a_worker(client)
+        return submitted[-1]
+
+    monkeypatch.setattr(ClusterRunner, "submit", submit_and_kill)
+    here, there = AutoClassifier(**options).fit(X, y), AutoClassifier(**options).fit(X, y, client=client)
+    assert len(submitted) > 6
+    assert (there.trials_, there.estimate_) == (here.trials_, here.estimate_)
+    fenlei.save(there, tmp_path / "model")
+    assert_array_equal(fenlei.load(tmp_path / "model").predict_proba(X), here.predict_proba(X))
+    assert not [
+        name
+        for names in client.run(lambda dask_worker: list(dask_worker.plugins)).values()
+        for name in names
+        if "fenlei" in name
+    ]
+
+
+def train(capsys, *arguments, status=0):
+    with pytest.raises(SystemExit) as ending:
+        main(["train", *map(str, arguments), "--json"])
+    printed = capsys.readouterr()
+    assert ending.value.code == status, printed.err
+    return printed.err if status else json.loads(printed.out)
+
+
+def test_train_searches_a_sample_of_a_folder_and_fits_the_winner_on_all_rows(
+    client, table, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(sampled, "MOST_ROWS", 1500)
+    row = pl.int_range(pl.len())
+    table = table.with_columns(
+        pl.when(row >= 10).then("grade"), id=pl.format("r{}", row), day=pl.format("{}/01/2020", row % 28 + 1)
+    )
+    (tmp_path / "data").mkdir()
+    for index, part in enumerate(table.iter_slices(5000)):
+        part.write_parquet(tmp_path / "data" / f"{index}.parquet")
+    options = tmp_path / "data", "--target", "grade", "--out", tmp_path / "model", "--cluster", client.scheduler.address
+
+    result = train(
+        capsys, *options, "--models", "bayes", "--trials", 1, "--ignore", "count", "--format", "day=%d/%m/%Y"
+    )
+    messages = {finding["kind"]: finding["message"] for finding in result["findings"]}
+    assert result["rows"] == len(table) - 10
+    assert f"fitted on all {len(table) - 10:,} rows" in messages["sample"]
+    assert {"unlabelled", "id"} <= set(messages)
+    assert (result["columns"]["day"], result["formats"]["day"]) == ("date", "%d/%m/%Y")
+    (member,) = fenlei.load(tmp_path / "model").model_.members
+    counts = table["grade"].drop_nulls().value_counts().sort("grade")["count"]
+    assert_allclose(member.learners[0].classifier.class_count_, counts)
+
+    assert "'svm' needs its table in memory" in train(capsys, *options, "--models", "svm", status=2)

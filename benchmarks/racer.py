@@ -118,12 +118,15 @@ def python_314():
     return python
 
 
-def run_apart(family, race_name, race, contender, set_name, threads):
-    python = python_314() if contender in race.on_python_314 else sys.executable
+def environment_for(threads):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     environment["PYTHONWARNINGS"] = "ignore"
-    for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
-        environment[f"{library}_NUM_THREADS"] = str(threads)
+    return environment | {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+
+
+def run_apart(family, race_name, race, contender, set_name, threads):
+    python = python_314() if contender in race.on_python_314 else sys.executable
+    environment = environment_for(threads)
     command = [python, "-m", "benchmarks.racer", family, race_name, "--sets", set_name, "--only", contender]
     command += ["--threads", str(threads), "--in-this-process"]
     output = subprocess.run(command, env=environment, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True).stdout
@@ -163,10 +166,14 @@ def publish(page, name, lines):
             group.append(row)
         return sets
 
-    before, rest = page.read_text().split(f"<!-- {name} -->\n")
-    old, after = rest.split("<!-- end -->", 1)
+    old = page.read_text().split(f"<!-- {name} -->\n")[1].split("<!-- end -->")[0]
     rows = itertools.chain(*(by_set(old.splitlines()[2:]) | by_set(lines[2:])).values())
-    page.write_text(before + "\n".join([f"<!-- {name} -->", *lines[:2], *rows, "<!-- end -->"]) + after)
+    replace_table(page, name, [*lines[:2], *rows])
+
+
+def replace_table(page, name, lines):
+    before, rest = page.read_text().split(f"<!-- {name} -->\n")
+    page.write_text(before + "\n".join([f"<!-- {name} -->", *lines, "<!-- end -->"]) + rest.split("<!-- end -->", 1)[1])
 
 
 def main():

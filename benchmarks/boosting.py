@@ -82,5 +82,5 @@ CONTENDERS = {
 SETS = ["synthetic:1000000", "nyc_flights", "adult", "letter", "spam", "credit_g", "fashion:10000"]
 RACES = {
     "boosting": Race(SETS, CONTENDERS),
-    "boosting-growth": Race(["synthetic:100000", "synthetic:1000000"], {"fenlei": fenlei}),
+    "boosting-growth": Race(["synthetic:100000"], {"fenlei": fenlei}),
 }

@@ -74,7 +74,8 @@ def test_a_wide_sparse_table_and_a_model_without_probabilities(report):
 def test_a_text_column(report):
     X = pd.DataFrame({"note": [f"{'win free cash' if n % 2 else 'see you at'} number {n} today" for n in range(200)]})
     y = np.arange(200) % 2
-    assert re.search(r"note text, [\d,]+ terms", report(fenlei.evaluate(fenlei.MultinomialNB().fit(X, y), X, y)))
+    text = report(fenlei.evaluate(fenlei.MultinomialNB().fit(X, y), X, y))
+    assert re.search(r"note text, [\d,]+ terms", text) and "present →" in text
 
 
 def test_a_notebook_shows_estimators_and_results(customers, words):
@@ -87,6 +88,15 @@ def test_a_notebook_shows_estimators_and_results(customers, words):
         assert expected in words(page) and "<img" not in page and "<script" not in page
     with sklearn.config_context(display="text"):
         assert model._repr_mimebundle_() == {"text/plain": "C45Classifier()"}
+
+
+def test_a_notebook_shows_reasons_and_votes(customers, words):
+    X, y = customers[0].drop(columns="email"), customers[1]
+    reasons = fenlei.explain(fenlei.DecisionTreeClassifier(max_depth=2).fit(X, y), X[:12])
+    text = words(reasons._repr_html_())
+    assert reasons.reasons(9)[0].text in text and "The first 10 of 12 rows" in text
+    votes = fenlei.explain(fenlei.KNeighborsClassifier(4).fit(X, y), X[:1])
+    assert f"25% row 0 is {y[0]}, at distance" in words(votes._repr_html_())
 
 
 def test_a_notebook_shows_our_estimators_inside_a_pipeline(customers):

@@ -78,6 +78,15 @@ def test_dependence_on_dates_levels_and_missing_cells():
     assert by_shop.lines[0].get_xdata().tolist() == [1, 101 / 200]
 
 
+def test_a_row_s_steps_end_at_its_probability():
+    X, y = plane(3)
+    model = fenlei.DecisionTreeClassifier(max_depth=4).fit(X, y)
+    ax = plot.reasons(fenlei.explain(model, X[:5]), 4, most=1)
+    assert ax.get_yticklabels()[0].get_text().startswith("a = ")
+    assert ax.patches[0].get_x() == pytest.approx(1 / 3)
+    assert ax.patches[-1].get_x() + ax.patches[-1].get_width() == pytest.approx(model.predict_proba(X)[4].max())
+
+
 def test_a_tree_has_a_box_for_each_node():
     X = pd.DataFrame({"sky": list("abc") * 4, "heat": np.arange(12) / 3})
     ax = plot.tree(fenlei.ID3Classifier().fit(X[["sky"]], X.sky == "b"))

@@ -27,7 +27,7 @@ def test_the_page_of_a_search(model, report):
     assert "The positive class is <i>流失</i>" in text and "above 25%" in text
     assert all(entry["name"] in text for entry in model.leaderboard_)
     assert all(finding["message"] in text for finding in model.findings_)
-    assert "email not used" in text and "secret" not in text and "What they do" in text
+    assert "email not used" in text and "secret" not in text and "Mean probability of <i>流失</i>" in text
 
 
 def test_the_charts_use_out_of_fold_predictions(customers):

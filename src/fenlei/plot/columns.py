@@ -6,8 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
-from fenlei.plot.style import BLUE, GREY, PALETTE, drawing, label, legend, name_rows, rows_size
+from fenlei.plot.style import BLUE, GREY, PALETTE, RED, drawing, label, legend, name_rows, rows_size
 from fenlei.reasons.dependence import Dependence
+from fenlei.reasons.explanation import MEANINGS, Explanation
 from fenlei.reasons.importance import Importances
 
 _MOST_CLASSES = 4
@@ -20,6 +21,29 @@ def importances(result: Importances, *, most: int = 15, ax: Axes | None = None) 
         ax.barh(range(len(names)), result.increase[:most], xerr=2 * result.error[:most], color=BLUE, ecolor=GREY)
         name_rows(ax, names)
         ax.set_xlabel(f"Rise of the {result.metric.replace('_', ' ')} when shuffled")
+    return ax
+
+
+def reasons(result: Explanation, row: int = 0, *, most: int = 10, ax: Axes | None = None) -> Axes:
+    """One row of the result of `explain`: the steps from the baseline to its output, the largest first."""
+    if not isinstance(result, Explanation):
+        raise ValueError(f"reasons takes an Explanation, not a {type(result).__name__}")
+    if not 0 <= row < len(result.predicted):
+        raise ValueError(f"row must be from 0 to {len(result.predicted) - 1}, not {row!r}")
+    [baseline], [effects], _ = result.towards_prediction([row])
+    steps = [(reason.text, reason.effect) for reason in result.reasons(row, most)]
+    if (others := np.count_nonzero(effects) - len(steps)) or not steps:
+        steps.append((f"{others:,} more", effects.sum() - sum(effect for _, effect in steps)))
+    sizes = np.array([effect for _, effect in steps])
+    with drawing(ax, rows_size(len(steps) + 3)) as ax:
+        colors = [BLUE if size > 0 else RED for size in sizes]
+        ax.use_sticky_edges = False
+        ax.barh(range(len(steps)), sizes, left=baseline + sizes.cumsum() - sizes, color=colors)
+        ends = ax.axvline(baseline, linestyle=":", color=GREY), ax.axvline(baseline + sizes.sum(), color=GREY)
+        legend(ax, [(ends[0], "baseline"), (ends[1], "this row")], "below")
+        name_rows(ax, [text for text, _ in steps], 36)
+        ax.set_xlabel(MEANINGS[result.scale].capitalize())
+        ax.set_title(f"Row {row}" + (f": {label(result.classes[result.predicted[row]])}" if result.classes else ""))
     return ax
 
 
@@ -44,7 +68,7 @@ def dependence(result: Dependence, *, of: object = None, ax: Axes | None = None)
         axis.set_label_text("Mean probability" + f" of {label(classes[shown[0]], 14)}" * (len(shown) == 1))
         entries = [(line, classes[at]) for line, at in zip(lines, shown, strict=False)] if len(shown) > 1 else []
         if entries := entries + [(line, "if missing") for line in lines[len(shown) :][:1]]:
-            legend(ax, entries)
+            legend(ax, entries, "below" if is_listed else "best")  # among dots, it would pass for data
     return ax
 
 

@@ -4,13 +4,14 @@ import contextlib
 import functools
 import unicodedata
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.font_manager import fontManager
 from matplotlib.text import Text
+from matplotlib.transforms import ScaledTranslation
 lazy from matplotlib import pyplot
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -54,9 +55,14 @@ def class_colors(count: int) -> list[Any]:
     return [matplotlib.colormaps["turbo"](0.05 + 0.9 * at / (count - 1)) for at in range(count)]
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Artist, object]], place: Literal["best", "lower right"] = "best") -> None:
+def legend(ax: Axes, entries: Sequence[tuple[Artist, object]], place: str = "best") -> None:
+    """`place` is one of Matplotlib's, or "below"."""
+    options: dict[str, Any] = {"loc": place, "ncols": 1 + len(entries) // 14}
+    if place == "below":
+        under_the_label = ax.transAxes + ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans)
+        options = {"loc": "upper right", "ncols": 2, "bbox_to_anchor": (1, 0), "bbox_transform": under_the_label}
     handles, names = [entry[0] for entry in entries], [label(entry[1], 22) for entry in entries]
-    ax.legend(handles, names, loc=place, ncols=1 + len(names) // 14, fontsize="small", edgecolor="none")
+    ax.legend(handles, names, fontsize="small", edgecolor="none", handletextpad=0.4, columnspacing=0.6, **options)
 
 
 def name_rows(ax: Axes, names: Sequence[object], width: int = 28) -> None:

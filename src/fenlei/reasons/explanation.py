@@ -6,11 +6,22 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import polars as pl
 
+from fenlei.base.display import Displayed
 from fenlei.reasons.parts import Scale
 from fenlei.reasons.values import Cells, spelled
 from fenlei.reasons.words import Words
 
 _MOST_WORDS = 3
+
+MEANINGS = {
+    "probability": "the probability of the predicted class",
+    "vote": "the vote for the predicted class",
+    "log odds": "the log odds of the predicted class",
+    "margin": "the margin of the predicted class",
+    "score": "the predicted class's score less the runner-up's",
+    "prediction": "the prediction",
+    "log prediction": "the logarithm of the prediction",
+}
 
 
 class Reason(NamedTuple):
@@ -27,7 +38,7 @@ class Reason(NamedTuple):
 
 
 @dataclasses.dataclass(eq=False)
-class Explanation:
+class Explanation(Displayed):
     """A row's `output` is `baseline` plus its `contributions`. The outputs are the `classes`, or a regressor's one."""
 
     method: Literal["trees", "terms", "sampling"]  # the first two are exact

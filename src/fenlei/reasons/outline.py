@@ -39,9 +39,11 @@ def outline(model: SingleTree, max_depth: int) -> Branch:
     def branch(node: int, test: str, depth: int) -> Branch:
         column, tests = None, list[str]()
         if tree.feature[node] != LEAF:
-            is_date = schema.kind(schema.feature_columns[tree.feature[node]]) == Kind.DATE
-            wording.tree.threshold[node] = _rounded(float(tree.threshold[node]), is_date)
+            kind = schema.kind(schema.feature_columns[tree.feature[node]])
+            wording.tree.threshold[node] = _rounded(float(tree.threshold[node]), kind == Kind.DATE)
             column, tests = wording.branches(node)
+            if kind == Kind.TEXT and 0 <= tree.threshold[node] < 1:
+                tests = ["absent", "present"]
         shown = enumerate(tests if depth < max_depth else [], int(tree.first_child[node]))
         children = [branch(child, test, depth + 1) for child, test in shown]
         return Branch(test, tree.cover[node] / tree.cover[0], tree.value[node], labels, column, children)

@@ -7,13 +7,14 @@ import numpy as np
 import polars as pl
 
 from fenlei.base.context import FitContext
+from fenlei.base.display import Displayed
 from fenlei.neighbors.classifier import KNeighborsClassifier
 from fenlei.neighbors.nearest import take_votes
 from fenlei.table.typed import Table, read_only
 
 
 @dataclasses.dataclass(eq=False)
-class Votes:
+class Votes(Displayed):
     """The arrays by neighbour are [rows, k], the nearest first."""
 
     classes: list[Any]

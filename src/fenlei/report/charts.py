@@ -16,14 +16,14 @@ _STYLE = {"svg.fonttype": "none", "axes.edgecolor": "#8a8f98"}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 
-def chart(name: str, result: object, description: str) -> Markup:
+def chart(name: str, result: object, description: str, **options: object) -> Markup:
     with (
         matplotlib.style.context(["default", _STYLE | {"svg.hashsalt": ascii(description)}]),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
         figure = Figure(_INCHES, layout="constrained")
-        getattr(plot, name)(result, ax=figure.add_subplot())
+        getattr(plot, name)(result, ax=figure.add_subplot(), **options)
         FigureCanvasSVG(figure).print_svg(text := io.StringIO(), metadata=_NO_METADATA)
     body = text.getvalue().split("</defs>", 1)[1]  # past the prologue, and a style rule that would reach the whole page
     body = re.sub(r'<g id="[^"]*">', "<g>", re.sub(r">\s+<", "><", body))

@@ -58,7 +58,10 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {spell.__name__: spell for spell in (percent, number, count, seconds, place)}
-    environment.globals |= {"metric_named": lambda name: METRICS[name], "chart": lambda *parts: chart(*parts)}
+    environment.globals |= {
+        "metric_named": lambda name: METRICS[name],
+        "chart": lambda *parts, **options: chart(*parts, **options),
+    }
     return environment
 
 

@@ -82,7 +82,8 @@ def _small_tree(model: Classifier, held: Sample, train: Sample, ranked: np.ndarr
     crowded = schema.dense_columns[schema.level_counts > min(_TREE_LEVELS, len(train) / _RAREST_SHOWN)]
     if not len(columns := ranked[~np.isin(ranked, crowded)][:_TREE_COLUMNS]):
         return None
-    narrow = schema.keeping(columns)
+    is_text = schema.kinds[columns] == Kind.TEXT  # splits on runs of characters read badly, so they are a last resort
+    narrow = schema.keeping(columns if is_text.all() else columns[~is_text])
     tree = DecisionTreeClassifier(
         criterion="entropy",
         max_depth=_TREE_DEPTH,

@@ -5,21 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 import polars as pl
 
 from fenlei.reasons.explainer import Explainer
+from fenlei.reasons.explanation import MEANINGS
 from fenlei.selection.findings import Finding
 from fenlei.selection.prediction import Predictor
 from fenlei.table.encoding import encode
 from fenlei.table.sources import open_source
 
 _MOST_CONTRIBUTIONS = 1 << 22  # of one step
-_MEANINGS = {
-    "probability": "the probability of the predicted class",
-    "vote": "the vote for the predicted class",
-    "log odds": "the log odds of the predicted class",
-    "margin": "the margin of the predicted class",
-    "score": "the predicted class's score less the runner-up's",
-    "prediction": "the prediction",
-    "log prediction": "the logarithm of the prediction",
-}
 
 
 class Reasoner:
@@ -48,5 +40,5 @@ class Reasoner:
                 yield explain_part(frame, start)
 
     def findings(self) -> list[Finding]:
-        message = f"Each effect is a change in {_MEANINGS[self._scale]}."
+        message = f"Each effect is a change in {MEANINGS[self._scale]}."
         return [*self._predictor.findings(), {"kind": "scale", "columns": [], "message": message}]

@@ -24,6 +24,7 @@ class FitContext:
     deadline: float = math.inf  # on the clock of time.monotonic
     cancellations: tuple[threading.Event, ...] = ()
     progress: Callable[[float], object] | None = None
+    is_hurried: Callable[[], bool] = bool  # once it holds, a fit that validates as it goes ends with its best so far
 
     def checkpoint(self, done: float | None = None) -> None:
         """A long fit calls this several times a second, with the share that is done if it knows. Raises Stopped."""

@@ -38,3 +38,5 @@ class StoppingRule:
             losses = np.mean([booster.losses for booster in boosters], axis=0)
             if (best := self.best_round(losses)) is not None:
                 return best, losses[:best]
+            if context.is_hurried():
+                return int(losses.argmin()) + 1, losses[: losses.argmin() + 1]

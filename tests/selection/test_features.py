@@ -14,7 +14,7 @@ BOOSTING = GradientBoostingClassifier(n_estimators=25, learning_rate=0.2, max_le
 
 def weekends(random, rows):
     moments = pd.Timestamp("2005-01-01") + pd.to_timedelta(random.integers(0, 20 * 365 * 86_400, rows), unit="s")
-    return {"when": moments.where(random.random(rows) > 0.02)}, (moments.weekday >= 5) | (moments.hour < 6)
+    return {"when": moments.where(random.random(rows) > 0.02)}, (moments.day_of_week >= 5) | (moments.hour < 6)
 
 
 def margins(random, rows):

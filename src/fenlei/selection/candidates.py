@@ -14,13 +14,13 @@ from fenlei.ensemble.boosting import GradientBoostingClassifier
 class Family:
     classes: tuple[str, ...]
     aliases: tuple[str, ...] = ()
-    averages_folds: bool = False  # the mean of its fits on the folds clearly beats one fit on all rows
+    fold_share: float = 0.0  # of its weight in a blend, for its fits on the folds; one on all rows gets the rest
     floor: float = 1e-7  # added to its probabilities; more for those that count votes, and so give zeros
 
 
 FAMILIES = {
-    "boosting": Family(("GradientBoostingClassifier",), ("gbm", "gbdt"), averages_folds=True),
-    "neural": Family(("MLPClassifier",), ("network", "nn"), averages_folds=True),
+    "boosting": Family(("GradientBoostingClassifier",), ("gbm", "gbdt"), fold_share=0.5),
+    "neural": Family(("MLPClassifier",), ("network", "nn"), fold_share=1.0),
     "linear": Family(("LogisticRegression",), ("logistic", "glm")),
     "svm": Family(("SVC", "LinearSVC")),
     "forest": Family(("RandomForestClassifier", "ExtraTreesClassifier", "BaggingClassifier"), ("rf",), floor=1e-3),

@@ -12,6 +12,7 @@ from fenlei.base.sample import Sample
 from fenlei.ensemble.boosting.statistics import choose_sources, large_categories
 from fenlei.neural.settings import Settings
 from fenlei.selection.candidates import Candidate
+from fenlei.selection.features.chain import SCREENED
 from fenlei.table.schema import Schema
 
 USUAL_TRAVEL = 20.0  # boosting's learning rate times its rounds, until a fit has shown better
@@ -60,9 +61,8 @@ def _sizes(candidate: Candidate, shape: Shape) -> tuple[float, float, float]:
         entries, added = 0, 300
     added += 3 * ("arithmetic" in candidate.features) + 4 * ("combinations" in candidate.features)
     if "statistics" in candidate.features:
-        added += min(
-            100, len(large_categories(shape.schema, shape.rows)) * int(np.count_nonzero(counts)) * shape.classes
-        )
+        groups = len(large_categories(shape.schema, shape.rows)) * int(np.count_nonzero(counts))
+        added += min(100, groups * shape.classes)
     else:
         entries += np.count_nonzero(counts > 64)
     return len(counts) + added, np.maximum(counts[counts <= 64], 1).sum() + added, entries
@@ -122,7 +122,7 @@ def feature_seconds(candidate: Candidate, shape: Shape) -> float:
     rows, kinds = min(shape.rows, candidate.most_rows or shape.rows), candidate.features
     seconds = 2e-8 * rows * shape.entries * ("ngrams" in kinds) + 2e-6 * rows * ("statistics" in kinds)
     large_count = min(1, len(large_categories(shape.schema, rows)))
-    if "arithmetic" in kinds or "combinations" in kinds:
+    if SCREENED.intersection(kinds):
         seconds += 0.02 + 3e-6 * min(rows, 50_000) + 1e-6 * rows * (1 + 5 * large_count)
     return seconds
 
@@ -130,12 +130,16 @@ def feature_seconds(candidate: Candidate, shape: Shape) -> float:
 def cut_to(candidate: Candidate, shape: Shape, seconds: float, travel: float) -> Candidate:
     """The candidate, made to fit in about `seconds` if it can be.
 
-    Boosting first takes fewer and longer steps. Then any candidate takes fewer rows, by halves so as to share views.
+    It gives up features that are dear to find; boosting then takes fewer and longer steps; and at last any candidate
+    takes fewer rows, by halves so as to share views.
     """
     sizes = [
         None,
         *(2**power for power in reversed(range(_FEWEST_ROWS.bit_length() - 1, (shape.rows - 1).bit_length()))),
     ]
+    if feature_seconds(candidate, shape) > seconds / 2 and not candidate.is_given:
+        plain = tuple(kind for kind in candidate.features if kind not in SCREENED)
+        candidate = dataclasses.replace(candidate, features=plain)
     for most_rows in sizes:
         candidate = dataclasses.replace(candidate, most_rows=most_rows)
         left = seconds - feature_seconds(candidate, shape)

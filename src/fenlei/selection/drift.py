@@ -69,10 +69,8 @@ class Profile(Record):
         require_array(self.leaks, np.int64, (None,), "profile")
         require(np.isin(self.leaks, [*schema.dense_columns, *schema.vocabularies]).all(), "profile")
         require_indices(self.counts, self.rows + 1, "profile")
-        levels = schema.level_counts
-        require(
-            not (np.isinf(self.marks) | ((levels > 0) & ((self.marks < 0) | (self.marks >= levels)))).any(), "profile"
-        )
+        is_no_level = (schema.level_counts > 0) & ((self.marks < 0) | (self.marks >= schema.level_counts))
+        require(not (np.isinf(self.marks) | is_no_level).any(), "profile")
 
     def typical_rows(self, schema: Schema, count: int, seed: int) -> Table:
         """Made-up rows in which each dense feature, by itself, is spread as in training. The others are empty."""

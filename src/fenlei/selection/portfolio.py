@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from fenlei.base.sample import Sample
 from fenlei.bayes import NaiveBayesClassifier
 from fenlei.ensemble.adaboost import AdaBoostClassifier
@@ -45,9 +47,10 @@ def _boosting(sample: Sample) -> Iterator[_Entry]:
         return GradientBoostingClassifier(**usual | changes)
 
     yield "boosting", boosting(), _CROSSED, 30 if sample.class_count <= _MANY_CLASSES else 8
-    small = boosting(max_leaf_nodes=max(4, leaves // 5), learning_rate=1.5 * rate, max_features=0.3)
-    yield "boosting, small trees", small, _FOR_TREES, 2.5
-    large = boosting(max_leaf_nodes=2 * leaves, min_samples_leaf=max(1, leaf_rows // 2), max_features=0.25)
+    depth = 3 if len(sample) < 5000 else 5 if len(sample) < 100_000 else 7
+    shallow = boosting(max_depth=depth, max_leaf_nodes=2**depth, min_samples_leaf=2, learning_rate=1.3 * rate)
+    yield "boosting, shallow trees", shallow, _FOR_TREES, 4
+    large = boosting(max_leaf_nodes=3 * leaves, min_samples_leaf=max(1, leaf_rows // 3), max_features=0.3)
     yield "boosting, large trees", large, _FOR_TREES, 4
 
 
@@ -55,7 +58,10 @@ def _others(shape: Shape) -> Iterator[_Entry]:
     is_text = shape.is_mostly_text
     gamma, alpha = 1 / shape.spread, 0.01 if is_text else 1.0
     yield "network", MLPClassifier(), _PLAIN, 8
-    yield "network, all rows", MLPClassifier(early_stopping=False), ("dates", "arithmetic"), 3
+    yield "network, all rows", MLPClassifier(early_stopping=False), _PLAIN, 2
+    epochs = int(np.clip(600_000 // shape.rows, 15, 120))
+    one_layer = MLPClassifier((256,), dropout=0.1, max_iter=epochs, early_stopping=False)
+    yield "network, one layer", one_layer, ("dates", "arithmetic"), 3
     yield "logistic regression", LogisticRegression(alpha=alpha), _PLAIN, 4
     yield "logistic regression, strong penalty", LogisticRegression(alpha=20 * alpha), _PLAIN, 1
     yield "RBF SVM", SVC(C=10.0, gamma=gamma), ("dates", "statistics"), 5

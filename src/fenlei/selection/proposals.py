@@ -62,16 +62,17 @@ class Proposer:
         shape = self._layout.shape if rows is None else dataclasses.replace(self._layout.shape, rows=rows, held_rows=0)
         return self._pace(candidate) * (fit_seconds(candidate, shape, self._travel) + feature_seconds(candidate, shape))
 
-    def learn_from(self, trial: Trial, asked: Candidate, seconds: float) -> None:
+    def learn_from(self, trial: Trial, asked: Candidate, seconds: float, ran_out: bool) -> None:
         """Takes a split's measured time, without that of its features, and what was `asked` of that split."""
         if self._is_repeatable:
             return
-        model = trial.candidate.estimator
-        if asked.finds_rounds and not trial.candidate.finds_rounds:
-            ran_out = asked.estimator.n_estimators != "auto" and model.n_estimators > 0.9 * asked.estimator.n_estimators
+        done, model = trial.candidate, trial.candidate.estimator
+        if done is not asked:
             self._travel = model.n_estimators * model.learning_rate * (2 if ran_out else 1.1)
-            return  # its time included the search for the rounds
-        pace, kind = seconds / fit_seconds(asked, self._layout.shape, self._travel), type(model)
+            if asked.estimator.n_estimators == "auto":
+                return  # its time included an inner cross-validation
+            done = done.with_parameters(n_estimators=model.n_estimators + (0 if ran_out else model.n_iter_no_change))
+        pace, kind = seconds / fit_seconds(done, self._layout.shape, self._travel), type(model)
         if seconds > 0.02:
             self._paces[kind] = math.sqrt(pace * self._paces.get(kind, pace))
             self._paces[None] *= (pace / self._paces[None]) ** 0.15
@@ -95,17 +96,18 @@ class Proposer:
             return self._start()
         while self._queue:
             proposed = self._queue.pop(0)
-            candidate = self._cut(proposed, min(seconds, self._most(proposed)))
+            candidate = self._cut(proposed, most := min(seconds, self._most(proposed)))
             if proposed.is_given and self._is_repeatable:
                 candidate = proposed
             elif candidate.most_rows and proposed is not self._best and not proposed.is_given:
                 # On part of the rows it will hardly help a blend, but it shows what its family can do.
                 if any(trial.candidate.family == proposed.family for trial in trials):
                     continue
-                candidate = self._cut(proposed, min(seconds, _SHARE_FOR_A_GLANCE * self._each))
-            if must or self.forecast(candidate) <= seconds or (proposed.is_given and seconds > 0):
+                candidate = self._cut(proposed, most := min(seconds, _SHARE_FOR_A_GLANCE * self._each))
+            is_due = proposed.is_given or (proposed is self._best and candidate.finds_rounds)
+            if must or self.forecast(candidate) <= seconds or (is_due and seconds > 0):
                 self._portfolio_trials = len(trials) + 1
-                return Trial(len(trials), proposed, candidate, self.forecast(candidate))
+                return Trial(len(trials), proposed, candidate, self.forecast(candidate), most)
         return self._variation(trials, min(seconds, _SHARE_TO_TUNE * self._each))
 
     def _start(self) -> Trial:
@@ -114,7 +116,7 @@ class Proposer:
         candidate = self._cut(proposed, seconds)
         if proposed is self._best and not candidate.most_rows:
             self._queue.remove(proposed)
-        return Trial(0, proposed, candidate, self.forecast(candidate))
+        return Trial(0, proposed, candidate, self.forecast(candidate), seconds)
 
     def _variation(self, trials: Sequence[Trial], seconds: float) -> Trial | None:
         known = trials[: max(self._portfolio_trials, len(trials) - _LAG)] if self._is_repeatable else trials
@@ -132,7 +134,7 @@ class Proposer:
             is_whole = not candidate.most_rows or all(trial.candidate.most_rows for trial in scored)
             if is_whole and self.forecast(candidate) <= seconds and _identity(proposed) not in self._seen:
                 self._seen.add(_identity(proposed))
-                return Trial(len(trials), proposed, candidate, self.forecast(candidate))
+                return Trial(len(trials), proposed, candidate, self.forecast(candidate), seconds)
         return None
 
     def _chances(self, scored: Sequence[Trial]) -> np.ndarray:
@@ -144,7 +146,8 @@ class Proposer:
         by_merit = sorted(range(len(scored)), key=lambda at: standings[at].penalties[0])
         chances[by_merit[0]] += 0.2
         for at in {type(scored[at].candidate.estimator): at for at in reversed(by_merit)}.values():
-            chances[at] += 0.15 * (losses.min() / max(losses[at], 1e-12)) ** 4
+            closeness = losses.min() / max(losses[at], 1e-12)
+            chances[at] += 0.15 * closeness**4 * (closeness > 0.7)
         for at, trial in enumerate(scored):
             # The quick start has a fixed number of rounds, which its variations would inherit.
             is_quick = trial.proposed.family == "boosting" and not trial.proposed.finds_rounds

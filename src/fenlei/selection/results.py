@@ -70,15 +70,19 @@ def interval_of(search: Search, trial: Trial, random: np.random.Generator) -> di
     return {"low": scores["low"], "high": scores["high"]}
 
 
-def _final_learners(search: Search, trial: Trial) -> tuple[list[Learner], int]:
-    """And the rows that they have learned from, at the least."""
-    layout, outcomes = search.layout, trial.outcomes
-    if trial in search.refits:
-        return [search.refits[trial]], len(layout.sample)
-    if not (layout.covers_all_rows and math.isinf(search.judge.most_predict_seconds)):
-        return [outcomes[0].learner], outcomes[0].rows
-    rows = outcomes[0].rows if trial.candidate.most_rows else len(layout.sample)
-    return [outcomes[split].learner for split in sorted(outcomes)], rows
+def _final_fits(search: Search, trial: Trial) -> list[tuple[float, list[Learner]]]:
+    """Shares of a member's weight, each with the fits that it averages."""
+    splits = sorted(trial.outcomes) if search.may_average_folds else [0]
+    on_splits = [trial.outcomes[split].learner for split in splits]
+    if trial not in search.refits:
+        return [(1.0, on_splits)]
+    share = trial.candidate.traits.fold_share * search.may_average_folds
+    return [(1 - share, [search.refits[trial]])] + [(share, on_splits)] * (share > 0)
+
+
+def _learned_rows(search: Search, trial: Trial) -> int:
+    has_seen_all = trial in search.refits or (search.may_average_folds and not trial.candidate.most_rows)
+    return len(search.layout.sample) if has_seen_all else trial.outcomes[0].rows
 
 
 def blends_of(search: Search) -> tuple[Blend, Blend, int]:
@@ -89,10 +93,9 @@ def blends_of(search: Search) -> tuple[Blend, Blend, int]:
     for at, weight in sorted(choice.weights.items(), key=lambda item: -item[1]):
         trial, candidate, standing = scored[at], scored[at].candidate, scored[at].standing
         assert standing is not None
-        learners, learned_rows = _final_learners(search, trial)
-        parts = name_of_trial(trial), candidate.estimator, candidate.features, weight, standing.calibrations[0]
-        final.append(Member(*parts, learners))
-        first.append(Member(*parts, [trial.outcomes[0].learner]))
-        rows.append(learned_rows)
+        recipe, calibration = (name_of_trial(trial), candidate.estimator, candidate.features), standing.calibrations[0]
+        final += [Member(*recipe, weight * share, calibration, fits) for share, fits in _final_fits(search, trial)]
+        first.append(Member(*recipe, weight, calibration, [trial.outcomes[0].learner]))
+        rows.append(_learned_rows(search, trial))
     doubt = search.judge.doubt
     return Blend(final, choice.calibration, doubt), Blend(first, choice.calibration, doubt), rows[0]

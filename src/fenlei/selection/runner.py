@@ -68,4 +68,4 @@ class ThreadRunner:
     def close(self) -> None:
         for cancelled in self._cancellations.values():
             cancelled.set()
-        self._pool.shutdown(cancel_futures=True)
+        self._pool.shutdown(wait=False, cancel_futures=True)  # a cancelled unit ends at its next checkpoint

@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable
 import numpy as np
 
 from fenlei.base.context import FitContext
+from fenlei.ensemble.boosting.defaults import MOST_ROUNDS
 from fenlei.selection.blend import Learner
 from fenlei.selection.calibration import Calibrator
 from fenlei.selection.clock import clock
@@ -28,6 +29,8 @@ _LEAST_GAIN, _LEAST_GAIN_IN_DEVIATIONS = 2e-4, 0.1
 _CHEAP_SHARE = 0.03  # of the time: a family's first trial goes on even if hopeless, for the leaderboard
 _LARGEST_REFIT_SHARE = 0.35
 _REFIT_MARGIN = 1.15
+_HURRY_AT = 0.85
+_SECONDS_TO_RESAMPLE_A_ROW, _MOST_SECONDS_TO_RESAMPLE = 1.5e-6, 0.12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,8 +122,12 @@ class Search:
     def _submit(self, trial: Trial, split: int | None) -> None:
         candidate = trial.candidate
         seed = self._context.child(trial.number).child(len(self.layout.splits) if split is None else split).seed
-        stops = candidate.finds_rounds and candidate.estimator.n_estimators != "auto"
-        unit = Unit(candidate.estimator, candidate.features, split, seed, candidate.most_rows, stops)
+        unit = Unit(candidate.estimator, candidate.features, split, seed, candidate.most_rows)
+        if candidate.finds_rounds and candidate.estimator.n_estimators != "auto":
+            unit = dataclasses.replace(unit, stops_on_held_out=True)
+            if not self.limits.trials:  # the clock knows better than a forecast how many rounds there is time for
+                unbounded = candidate.with_parameters(n_estimators=MOST_ROUNDS).estimator
+                unit = dataclasses.replace(unit, estimator=unbounded, seconds=_HURRY_AT * trial.most_seconds)
         self._flights[self._runner.submit(unit)] = _Flight(trial, split, clock.now())
 
     def _collect(self, take: Callable[[_Flight, Outcome | Exception], None]) -> None:
@@ -151,7 +158,7 @@ class Search:
         trial.outcomes[split], asked = outcome, trial.candidate
         seconds = outcome.fit_seconds + outcome.predict_seconds
         trial.candidate, trial.seconds = asked.settled_by(outcome.learner.classifier), seconds + outcome.feature_seconds
-        self._proposer.learn_from(trial, asked, seconds)
+        self._proposer.learn_from(trial, asked, seconds, trial.seconds >= _HURRY_AT * trial.most_seconds)
         if trial.candidate is not asked:  # the other splits need not search for the rounds
             trial.seconds = min(trial.seconds, self._proposer.forecast(trial.candidate))
         if split == 0:
@@ -218,7 +225,8 @@ class Search:
         for at in set(range(len(scored))) - set(eligible(standings, 0, self.judge.most_predict_seconds)):
             scored[at].outcomes = {}
         self._note_gain(choice)
-        self._closing = 0.03 + 2 * (judged - started) + (len(self.judge.parts) + 2) * (clock.now() - judged)
+        resampling = min(_SECONDS_TO_RESAMPLE_A_ROW * probabilities.size, _MOST_SECONDS_TO_RESAMPLE)
+        self._closing = 0.02 + resampling + (judged - started) + (len(self.judge.parts) + 2) * (clock.now() - judged)
         refit_seconds = sum(map(self._refit_seconds, self._wanted_refits())) / self._runner.slots
         most = (1 if self.layout.is_timed else _LARGEST_REFIT_SHARE) * self.limits.seconds
         self._reserve = self._closing + (refit_seconds if refit_seconds <= min(most, self.limits.left) else 0)
@@ -230,15 +238,18 @@ class Search:
         if (loss := np.average(losses, weights=truth.weights)) < self._record - least:
             self._record, self._last_gain = loss, len(self.trials)
 
+    @property
+    def may_average_folds(self) -> bool:
+        return self.layout.covers_all_rows and math.isinf(self.judge.most_predict_seconds)
+
     def _wanted_refits(self) -> list[Trial]:
-        """The members that one fit on all rows serves better than their splits' fits, the heaviest first."""
+        """The members that gain from a fit on all rows, the heaviest first."""
         scored, choice = self.leaders
         members = [scored[at] for at in sorted(choice.weights, key=lambda at: -choice.weights[at])] if choice else []
-        may_average = self.layout.covers_all_rows and math.isinf(self.judge.most_predict_seconds)
         return [
             trial
             for trial in members
-            if not trial.candidate.most_rows and not (may_average and trial.candidate.traits.averages_folds)
+            if not trial.candidate.most_rows and trial.candidate.traits.fold_share * self.may_average_folds < 1
         ]
 
     def _refit_seconds(self, trial: Trial) -> float:

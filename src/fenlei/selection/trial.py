@@ -22,6 +22,7 @@ class Trial:
     proposed: Candidate  # before it was cut to the time there is
     candidate: Candidate
     seconds: float  # for one split: a forecast, until one has been measured
+    most_seconds: float  # for one split
     state: State = "running"
     cause: str = ""  # of a failure
     waiting: list[int] = dataclasses.field(default_factory=list)  # the splits that may start

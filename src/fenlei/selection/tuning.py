@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fenlei.selection.candidates import Candidate
-from fenlei.selection.features.chain import KINDS
+from fenlei.selection.features.chain import KINDS, SCREENED
 
 _STEP = 0.18  # of a range's length, on a log scale
 
@@ -17,13 +17,14 @@ _SPACES: dict[str, dict[str, Any]] = {
     "GradientBoostingClassifier": {
         "learning_rate": (0.015, 0.15),
         "max_leaf_nodes": (3, 400),
+        "max_depth": [None, 2, 4, 6, 10],
         "min_samples_leaf": (1, 200),
         "l2_regularization": (0.001, 50.0),
         "max_features": (0.08, 1.0),
         "subsample": [0.5, 0.7, 0.85, 1.0],
     },
     "MLPClassifier": {
-        "hidden_layer_sizes": [(128,), (128, 128), (128, 128, 128), (256, 128), (256, 256, 256)],
+        "hidden_layer_sizes": [(256,), (128, 128), (128, 128, 128), (256, 128), (256, 256, 256)],
         "dropout": [0.05, 0.15, 0.3, 0.45],
         "weight_decay": [0.1, 0.5, 1.0, 3.0],
         "learning_rate_init": [0.0015, 0.0035, 0.007],
@@ -65,7 +66,7 @@ def near(parent: Candidate, number: int, optional_kinds: Sequence[str], random: 
     child = parent.with_parameters(**{name: _moved(values[name], spaces[name], random) for name in changed})
     features = set(parent.features)
     if len(optional_kinds) and random.random() < 0.25:
-        features ^= set(optional_kinds) & [{"arithmetic", "combinations"}, {"statistics"}][random.integers(2)]
+        features ^= set(optional_kinds) & [SCREENED, {"statistics"}][random.integers(2)]
     return dataclasses.replace(
         child,
         name=f"{parent.name.partition(',')[0]}, tuned {number}",

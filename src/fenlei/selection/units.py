@@ -1,10 +1,11 @@
 """The unit of work: one candidate fitted on one split. A unit, its outcome and the workload can all be pickled.
 
-An outcome's model and predictions depend on the workload and the unit alone, not on who runs it, when or how.
+An outcome's model and predictions depend on the workload and the unit alone, unless the unit has a time limit.
 """
 
 import collections
 import dataclasses
+import math
 import threading
 from typing import Any
 
@@ -35,6 +36,7 @@ class Unit:
     seed: int
     most_rows: int | None = None
     stops_on_held_out: bool = False
+    seconds: float = math.inf  # after which a fit that stops on the held-out rows keeps what it has
 
 
 @dataclasses.dataclass(eq=False)
@@ -130,9 +132,15 @@ def fit_classifier(estimator: Any, sample: Sample, context: FitContext) -> Class
 
 def run_unit(workload: Workload, unit: Unit, threads: int = 1, cancelled: threading.Event | None = None) -> Outcome:
     """Raises Stopped soon after `cancelled` is set."""
-    context = FitContext(unit.seed, threads, workload.plan, cancellations=(cancelled,) if cancelled else ())
-    context.checkpoint()
     started = clock.now()
+    context = FitContext(
+        unit.seed,
+        threads,
+        workload.plan,
+        cancellations=(cancelled,) if cancelled else (),
+        is_hurried=lambda: clock.now() > started + unit.seconds,
+    )
+    context.checkpoint()
     prepared = workload.prepared(unit.split, unit.most_rows, unit.features, context)
     derived = clock.now()
     # A copy, since a learner may set the validation rows of the sample that it gets. It shares the views.

@@ -17,6 +17,7 @@ from fenlei.table.cells import Kind
 from fenlei.table.typed import Table
 
 KINDS = ("dates", "ngrams", "arithmetic", "combinations", "statistics")  # in the order of the chain
+SCREENED = frozenset({"arithmetic", "combinations"})
 _FEWEST_ROWS_TO_SCREEN = 100
 _MOST_CLASSES = 6  # for combinations, each of which adds a column for each class
 
@@ -53,7 +54,7 @@ def learn_steps(sample: Sample, kinds: Collection[str], context: FitContext) -> 
         add(BestNgrams.learn(sample))
     if np.count_nonzero(sample.class_totals()) < 2:
         return steps, sample
-    if "arithmetic" in kinds or "combinations" in kinds:
+    if SCREENED.intersection(kinds):
         screen = Screen.of(sample, context)
         if "arithmetic" in kinds:
             add(Arithmetic.learn(sample, screen, context))

@@ -128,12 +128,12 @@ class LogisticRegression(LinearModel, IncrementalClassifier):
         softmax_rows(logits := self._logits(table, threads))
         return logits
 
-    def predict_table(self, table: Table, threads: int) -> np.ndarray:
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
         if self.threshold is None:
-            return super().predict_table(table, threads)
+            return super().decide(probabilities)
         check_parameters(self)
         self._require_two_classes_for_threshold()
-        return (self.proba_table(table, threads)[:, 1] >= self.threshold).astype(np.intp)
+        return (probabilities[:, 1] >= self.threshold).astype(np.intp)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         table = self.read_table(X)

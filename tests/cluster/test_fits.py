@@ -30,6 +30,9 @@ def assert_same_as_in_memory(model, folder, table, target, weight=None, rtol=1e-
         (GradientBoostingClassifier(**SMALL, early_stopping=True, class_weight="balanced"), "grade", None),
         (GradientBoostingRegressor(**SMALL, monotonic_cst={"c": 1}, l1_regularization=1), "count", None),
         (GradientBoostingRegressor(**SMALL, loss="poisson"), "count", "weight"),
+        (fenlei.LogisticRegression(), "grade", "weight"),
+        (fenlei.LogisticRegression(multi_class="sequential", l1_ratio=1, alpha=5), "grade", None),
+        (fenlei.NegativeBinomialRegressor(), "count", "weight"),
         (NaiveBayesClassifier(), "grade", "weight"),
         (NaiveBayesClassifier(numbers="kernel"), "grade", None),
         (RandomForestClassifier(5, max_depth=6, random_state=0), "grade", None),
@@ -38,6 +41,14 @@ def assert_same_as_in_memory(model, folder, table, target, weight=None, rtol=1e-
 )
 def test_a_folder_gives_the_model_of_one_machine(model, target, weight, folder, table):
     assert_same_as_in_memory(model, folder, table, target, weight)
+
+
+def test_exposure_and_standard_errors_follow_the_rows_to_their_shards(folder, table):
+    exposure, X = np.linspace(1, 3, len(table)), table.drop("count", "weight")
+    model = fenlei.PoissonRegressor().fit(folder, "count", "weight", exposure=exposure)
+    in_memory = fenlei.PoissonRegressor().fit(X, table["count"], table["weight"], exposure=exposure)
+    for column in ("coefficient", "std_error"):
+        assert_allclose(model.summary().table[column], in_memory.summary().table[column], rtol=1e-6)
 
 
 def test_so_does_a_fit_that_saves_memory_as_on_a_huge_table(folder, table, monkeypatch):
@@ -81,6 +92,7 @@ def test_what_cannot_work_names_its_cause(folder, tmp_path):
     for model, target, cause in (
         (fenlei.SVC(), "grade", "SVC needs its table in memory"),
         (GradientBoostingRegressor(loss="huber", **SMALL), "count", "squared or Poisson"),
+        (fenlei.LogisticRegression(alpha="cv"), "grade", "alpha='cv' needs its table in memory"),
         (NaiveBayesClassifier(), "grades", "no column 'grades'"),
     ):
         with pytest.raises(ValueError, match=cause):

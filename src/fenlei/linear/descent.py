@@ -6,6 +6,8 @@ from fenlei.linear.objective import Objective, Point
 
 
 class GradientSteps:
+    whole_hessian = None
+
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
         self._rates = np.empty(0)

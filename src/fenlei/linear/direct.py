@@ -30,8 +30,8 @@ def cholesky(matrix: np.ndarray) -> np.ndarray:
 @kernel
 def _descend(hessian: np.ndarray, slopes: np.ndarray, l1: np.ndarray, at: np.ndarray, sweeps: int) -> None:
     """Move `at` to the minimum of a quadratic plus Σ l1 |at|. `slopes`, the quadratic's gradient, follows it."""
-    whole = 0.0
-    for _ in range(sweeps):
+    whole, enough = 0.0, min(max(1e-7 * len(at) ** 2, 1e-5), 0.03)  # dear sweeps stop sooner
+    for done in range(1, sweeps + 1):
         gained = 0.0
         for j in range(len(at)):
             line = hessian[j]
@@ -46,7 +46,7 @@ def _descend(hessian: np.ndarray, slopes: np.ndarray, l1: np.ndarray, at: np.nda
                 for other in range(len(at)):
                     slopes[other] += change * line[other]
         whole = whole + gained
-        if gained <= 1e-7 * whole:
+        if gained * done <= enough * whole:
             return
 
 
@@ -58,6 +58,7 @@ class DirectSteps:
         self._leaves_some_out = False
         self._hessian = hessian  # of the loss, over `_held_columns`
         self._age, self._gain, self._is_slow = 0, math.inf, False
+        self._damping = 0.0  # under L1, no coefficient on its own moves further than 1 / damping
 
     @property
     def whole_hessian(self) -> np.ndarray | None:
@@ -111,6 +112,8 @@ class DirectSteps:
         if objective.l1:
             l1, at = np.full(size, objective.l1), point.at[columns]
             l1[:outputs] = 0
+            if self._damping:
+                diagonal += self._damping * np.abs(objective.steepest(point)[columns].ravel())
             sweeps = int(_MOST_DESCENT_CELLS / size / size) + 20
             _descend(matrix, point.gradient[columns].ravel(), l1, at.ravel(), sweeps)
             step = np.zeros_like(point.at)
@@ -125,6 +128,7 @@ class DirectSteps:
     def learn(self, before: Point, after: Point, length: float) -> None:
         gain = before.value - after.value
         self._age, self._gain, self._is_slow = self._age + 1, gain, length < 1 or gain > 0.03 * self._gain
+        self._damping = self._damping / 1.5 if length == 1 else 1 / float(np.abs(after.at - before.at).max() or 1)
         if self._is_due or self._hessian is None:
             return
         moved = (after.at - before.at)[self._held_columns]

@@ -58,7 +58,7 @@ class Problem:
         null = objective.point(self.null_model(sums))
         gram, collinear = None, {}
         if len(null.at) <= _WIDEST_CHECKED or (not self.alpha and null.at.size <= LARGEST_HESSIAN):
-            gram = np.ascontiguousarray(sums.blocks(null.at, np.arange(len(null.at)), 1)[0])
+            gram = np.ascontiguousarray(sums.blocks(null.at, np.arange(len(null.at)), np.zeros(1))[0])
             require_finite(gram)
             candidates = objective.free.copy()
             if len(self.recipe.large_categories):
@@ -69,7 +69,7 @@ class Problem:
                 objective = dataclasses.replace(objective, free=candidates)
                 null.gradient[~candidates] = 0
         if start is None:
-            solution = minimise(objective, null, self.settings, gram if family.outputs == 1 else None)
+            solution = minimise(objective, null, self.settings, gram)
         else:
             solution = minimise(objective, objective.point(self._fitting(start, objective)), self.settings)
         if self.estimates_dispersion:
@@ -135,19 +135,19 @@ class Problem:
     def _infer(self, data: Data, fit: Fit, gram: np.ndarray) -> None:
         family, objective, solution, inference = fit
         exact = dataclasses.replace(self.settings, method="newton-cholesky", most_steps=None)
-        speeds = None
-        if family.kind != GAUSSIAN:
-            if self.settings.method in ("gd", "newton-cg"):  # only Newton's steps show where the optimum is not finite
-                solution = minimise(objective, solution.point, exact)
-            speeds = diverging(objective, solution, gram)
+        if self.settings.method in ("gd", "lbfgs"):  # only Newton's steps show where the optimum is not finite
+            solution = minimise(objective, solution.point, exact)
+        is_joint = self.estimates_dispersion and family.dispersion > 0
+        sums = objective.sums
+        if family.dispersion and not is_joint:  # as in any GLM of a known family
+            sums = data.under(dataclasses.replace(family, kind=EXPECTED_NEGATIVE_BINOMIAL))
+        at = solution.point.at
+        hessian = gram[:, None, :, None] if family.kind == GAUSSIAN else sums.hessian(at, np.arange(len(at)))
+        speeds = diverging(solution.last_step, hessian, gram, sums.totals().weight)
         if speeds is not None:
             inference.separating = separating_features(objective, solution, speeds, self.recipe, exact)
-        is_joint = self.estimates_dispersion and family.dispersion > 0
-        if family.dispersion and not is_joint:  # as in any GLM of a known family
-            expected = data.under(dataclasses.replace(family, kind=EXPECTED_NEGATIVE_BINOMIAL))
-            objective = dataclasses.replace(objective, sums=expected)
         slopes = data.under(family).dispersion_slopes(solution.point.at) if is_joint else None
-        errors, log_error = standard_errors(objective, solution.point.at, self.recipe, slopes)
+        errors, log_error = standard_errors(hessian, objective.free, self.recipe, slopes)
         if family.kind == GAUSSIAN:
             spare = inference.observations - inference.parameters
             errors *= math.sqrt(inference.deviance / spare) if spare > 0 else math.nan

@@ -53,6 +53,7 @@ def add_grams(
     weights: np.ndarray,
     state: np.ndarray,
     pairs: np.ndarray,
+    floors: np.ndarray,
     scratch: tuple[np.ndarray, ...],
     grams: np.ndarray,
 ) -> None:
@@ -77,10 +78,9 @@ def add_grams(
             for row in range(count):
                 at = np.uint64(first + row)
                 own = state[at // np.uint64(ROWS)]
-                factor = weights[at] * own[k, row % ROWS]
-                if outputs > 1:
-                    factor *= (k == other) - own[other, row % ROWS]
-                if factor == 0:
+                curvature = own[k, row % ROWS] * ((k == other) - own[other, row % ROWS] if outputs > 1 else 1.0)
+                factor = weights[at] * curvature
+                if factor == 0 or abs(curvature) < floors[pair]:
                     continue
                 for column in range(0, padded, WIDTH):
                     x = load(cells, row * padded + column, WIDTH)

@@ -41,18 +41,17 @@ def against_first(by_output: np.ndarray) -> np.ndarray:
 
 
 def standard_errors(
-    objective: Objective,
-    at: np.ndarray,
+    hessian: np.ndarray,
+    free: np.ndarray,
     recipe: MatrixRecipe,
     dispersion_slopes: tuple[float, float, np.ndarray] | None,
 ) -> tuple[np.ndarray, float]:
     """From the inverse Hessian: the coefficients', in the user's units, and that of the dispersion's logarithm."""
-    columns = np.flatnonzero(objective.free)
-    hessian = objective.sums.hessian(at, np.arange(len(at)))
-    if objective.outputs > 1:
+    columns = np.flatnonzero(free)
+    if hessian.shape[1] > 1:
         hessian = hessian[:, 1:, :, 1:]
     outputs = hessian.shape[1]
-    size, errors = len(columns) * outputs, np.full((len(at), outputs), np.nan)
+    size, errors = len(columns) * outputs, np.full((len(free), outputs), np.nan)
     if not size:
         return errors, np.nan
     information = hessian[columns][:, :, columns].reshape(size, size)
@@ -63,24 +62,21 @@ def standard_errors(
     errors[columns] = np.sqrt(covariance.diagonal()[:size]).reshape(-1, outputs)
     numbers = slice(1, 1 + len(recipe.scales))
     errors[numbers] /= recipe.scales[:, None]
-    if objective.free[0]:
-        shift = np.zeros(len(at))
+    if free[0]:
+        shift = np.zeros(len(free))
         shift[0], shift[numbers] = 1, -recipe.centers / recipe.scales
         for k in range(outputs):
             errors[0, k] = np.sqrt(shift[columns] @ covariance[k:size:outputs, k:size:outputs] @ shift[columns])
     return errors, float(np.sqrt(covariance[-1, -1])) if dispersion_slopes else np.nan
 
 
-def diverging(objective: Objective, solution: Solution, gram: np.ndarray) -> np.ndarray | None:
+def diverging(step: np.ndarray, hessian: np.ndarray, gram: np.ndarray, weight: float) -> np.ndarray | None:
     """How fast each coefficient is still moving, or None if the fit has a finite optimum.
 
     Without one, the last step is still large, yet meets no curvature: it moves only rows that are already certain.
     """
-    step = solution.last_step
-    size = float(np.vdot(step, gram @ step))
-    if size < 1e-4 * gram[0, 0] / objective.sums.totals().weight:
-        return None
-    if np.vdot(step, objective.sums.product(solution.point.at, step)) > 1e-4 * size:
+    size, flat = float(np.vdot(step, gram @ step)), step.ravel()
+    if size <= 1e-4 * gram[0, 0] / weight or flat @ hessian.reshape(step.size, -1) @ flat > 1e-4 * size:
         return None
     speeds = np.abs(against_first(step)) * np.sqrt(gram.diagonal())[:, None]
     return np.where(speeds > 1e-3 * speeds.max(), speeds, 0)

@@ -81,16 +81,9 @@ def differentiate(kind: int, a: float, scores: np.ndarray, given: np.ndarray, st
     return total(weights * loss)
 
 
-@kernel
-def curve(is_diagonal: bool, scores: np.ndarray, given: np.ndarray, state: np.ndarray) -> None:
-    """Multiply each row's scores by its Hessian in η, or replace them by that Hessian's diagonal."""
-    weights, mean = load(given, 0, ROWS), splat(0.0, ROWS)
-    for k in range(len(scores) if len(scores) > 1 and not is_diagonal else 0):
-        mean += load(state, k * ROWS, ROWS) * load(scores, k * ROWS, ROWS)
-    for k in range(len(scores)):
+@inline
+def weigh_curvatures(given: np.ndarray, state: np.ndarray, out: np.ndarray) -> None:
+    """out[outputs, ROWS] = the diagonal of each row's weighted Hessian in η."""
+    for k in range(len(out)):
         own = load(state, k * ROWS, ROWS)
-        if not is_diagonal:
-            own *= load(scores, k * ROWS, ROWS) - mean
-        elif len(scores) > 1:
-            own *= 1.0 - own
-        store(scores, k * ROWS, weights * own)
+        store(out, k * ROWS, load(given, 0, ROWS) * (own * (1.0 - own) if len(out) > 1 else own))

@@ -74,8 +74,8 @@ class WithMemory(Sums):
     def hessian(self, at: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return self.batch.hessian(at, columns) + self.memory.over(columns)
 
-    def blocks(self, at: np.ndarray, columns: np.ndarray, count: int) -> np.ndarray:
-        blocks, curvature = self.batch.blocks(at, columns, count), self.memory.curvature
+    def blocks(self, at: np.ndarray, columns: np.ndarray, floors: np.ndarray) -> np.ndarray:
+        blocks, curvature, count = self.batch.blocks(at, columns, floors), self.memory.curvature, len(floors)
         if curvature.ndim == 2:
             return blocks + np.einsum("ikjk->kij", self.memory.over(columns))[:count]
         return blocks + curvature.reshape(at.shape)[columns].T[:count, :, None] * np.eye(len(columns))
@@ -83,6 +83,3 @@ class WithMemory(Sums):
     def diagonal(self, at: np.ndarray) -> np.ndarray:
         curvature = self.memory.curvature
         return self.batch.diagonal(at) + (curvature.diagonal() if curvature.ndim == 2 else curvature).reshape(at.shape)
-
-    def product(self, at: np.ndarray, direction: np.ndarray) -> np.ndarray:
-        return self.batch.product(at, direction) + self.memory.times(direction)

@@ -11,17 +11,20 @@ from fenlei.base.context import FitContext
 from fenlei.base.estimator import Estimator
 from fenlei.base.parameters import Between, Count, NonNegative, Positive, fitted
 from fenlei.base.sample import Sample
+from fenlei.base.sharded import map_shards, sharded_table
 from fenlei.compute.threads import serial_blas
 from fenlei.linear.families import Family
 from fenlei.linear.fitting import Fit, Problem
 from fenlei.linear.inference import Inference
 from fenlei.linear.path import PenaltyPath, follow_path, strengths
 from fenlei.linear.shard import Design, Shard
+from fenlei.linear.sharded import ShardedData
 from fenlei.linear.solver import Method, Settings
 from fenlei.linear.sums import Data
 from fenlei.records import require
 from fenlei.table.hyperplanes import Hyperplanes
-from fenlei.table.matrix import MatrixRecipe
+from fenlei.table.matrix import ColumnSums, MatrixRecipe
+from fenlei.table.schema import Schema
 
 
 class LinearModel(Estimator):
@@ -44,6 +47,7 @@ class LinearModel(Estimator):
     path_: PenaltyPath | None = fitted()
     n_iter_: int = fitted()
 
+    fits_shards: ClassVar[bool] = True
     _alpha_is_per_weight: ClassVar[bool] = True
 
     def _families(self) -> list[Family]:
@@ -57,18 +61,17 @@ class LinearModel(Estimator):
         settings = Settings(self.solver, float(self.tol), self.max_iter)
         return [Problem(recipe, family, *options, self._alpha_is_per_weight, settings) for family in self._families()]
 
-    def recipe_options(self) -> dict[str, Any]:
-        """For `MatrixRecipe.learn`. A row has one level of a category, so levels are quicker as sparse columns."""
-        return {"standardize": bool(self.standardize), "center": True, "most_dense_levels": 0}
-
-    def adapted(self, recipe: MatrixRecipe) -> MatrixRecipe:
-        """Centring would bring an intercept back."""
-        return recipe if self.fit_intercept else dataclasses.replace(recipe, centers=np.zeros_like(recipe.centers))
+    def _recipe(self, schema: Schema, sums: ColumnSums) -> MatrixRecipe:
+        """A row has one level of a category, so levels are quicker as sparse columns."""
+        recipe = MatrixRecipe.of(schema, sums, standardize=bool(self.standardize), center=True, most_dense_levels=0)
+        if self.fit_intercept:
+            return recipe
+        return dataclasses.replace(recipe, centers=np.zeros_like(recipe.centers))  # centring would bring one back
 
     def _design(self, sample: Sample, threads: int) -> Design:
         def build() -> Design:
-            recipe = MatrixRecipe.learn(sample.table, sample.repeats, threads=threads, **self.recipe_options())
-            return Design(self.adapted(recipe), sample.table, threads)
+            recipe = self._recipe(sample.table.schema, ColumnSums.of(sample.table, sample.repeats, threads))
+            return Design(recipe, sample.table, threads)
 
         return sample.view(("linear", self.standardize, self.fit_intercept), build)
 
@@ -76,10 +79,13 @@ class LinearModel(Estimator):
         return None
 
     def _fit(self, sample: Sample, context: FitContext) -> None:
+        if sharded_table(sample):
+            self._fit_shards(sample, context)
+            return
         shard = Shard(self._design(sample, context.threads), sample, self._offsets(sample), context)
         recipe = shard.design.recipe
         if not isinstance(self.alpha, str):
-            self.fit_data(recipe, shard, self.alpha, self._warm_starts(recipe))
+            self._fit_sums(recipe, shard, self.alpha, self._warm_starts(recipe))
             return
         with serial_blas:
             problems = self._problems(recipe, 0)
@@ -88,11 +94,18 @@ class LinearModel(Estimator):
                 family = dataclasses.replace(problems[0], alpha=float(alphas[len(alphas) // 3])).fit(shard).family
                 problems = [dataclasses.replace(problems[0], family=family)]
             path, starts = follow_path(problems, shard, alphas, self.cv, np.ndim(self.alphas) == 0, context)
-        self.fit_data(recipe, shard, path.alphas[path.best], starts)
+        self._fit_sums(recipe, shard, path.alphas[path.best], starts)
         self.path_ = path
 
-    def fit_data(self, recipe: MatrixRecipe, data: Data, alpha: float, starts: list[np.ndarray] | None = None) -> None:
-        """Fit to sums over rows, wherever those are. A classifier must have its `classes_` and `present_` already."""
+    def _fit_shards(self, sample: Sample, context: FitContext) -> None:
+        if isinstance(self.alpha, str):
+            raise ValueError("alpha='cv' needs its table in memory: choose alpha on a sample, and give it as a number")
+        first, *others = map_shards(sample, context, lambda shard: ColumnSums.of(shard.table, shard.repeats))
+        recipe = self._recipe(sample.table.schema, sum(others, first))
+        data: Any = ShardedData(recipe, sample, self._offsets(sample), context)
+        self._fit_sums(recipe, data, self.alpha, self._warm_starts(recipe))
+
+    def _fit_sums(self, recipe: MatrixRecipe, data: Data, alpha: float, starts: list[np.ndarray] | None = None) -> None:
         problems = self._problems(recipe, alpha)
         with serial_blas:
             fits = [problem.fit(data, starts[index] if starts else None) for index, problem in enumerate(problems)]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -74,5 +75,5 @@ class Objective:
 
 
 def require_finite(sums: np.ndarray | float) -> None:
-    if not np.isfinite(sums).all():
+    if not (math.isfinite(sums) if isinstance(sums, float) else np.isfinite(sums).all()):
         raise ValueError("the values of X, y or the offsets are too large to fit: rescale them")

@@ -1,4 +1,4 @@
-"""One pass over rows that computes Xᵀ f(X · coefficients): a gradient, a Hessian product or a Hessian's diagonal.
+"""One pass over rows that computes a loss and its gradient, Xᵀ f(X · coefficients), or the Hessian's diagonal.
 
 Coefficients are [columns, outputs]: the intercept, the dense columns, then the sparse ones. ROWS rows at a time are
 standardised into a float64 *tile* [ROWS, padded dense columns], whose column 0 holds ones, and both products are taken
@@ -11,11 +11,11 @@ import numpy as np
 
 from fenlei.compute.jit import inline, kernel
 from fenlei.compute.vectors import DOUBLE_LANES, aligned_zeros, convert, fma, load, prefetch, splat, store, total
-from fenlei.linear.losses import ROWS, curve, differentiate
+from fenlei.linear.losses import ROWS, differentiate, weigh_curvatures
 
 LANES = DOUBLE_LANES
-GRADIENT, PRODUCT, DIAGONAL = range(3)
-_AHEAD = 512  # cells
+_ONE, _TWO, _THREE = map(np.uint64, (1, 2, 3))  # unsigned indices need no test for being negative
+_AHEAD = 1024  # cells between a prefetch and its use
 
 
 @kernel
@@ -27,25 +27,27 @@ def fill_tile(dense: tuple[Any, ...], first: int, count: int, tile: np.ndarray) 
     """
     singles, doubles, steps = dense
     width, padded, stride, cells = singles.shape[1], tile.shape[1], steps.shape[1], singles.size + doubles.size
-    for row in range(count):
-        at = (first + row) * width - 1
-        if at < 0 or at + padded > cells:
-            for column in range(padded):
-                tile[row, column] = steps[2, column]
-            for column in range(1, width + 1):
-                cell = singles[first + row, column - 1] if len(singles) else doubles[first + row, column - 1]
-                tile[row, column] = (cell - steps[0, column]) * steps[1, column]
-            continue
+    whole = count // 4 * 4 if first > 0 and (first + count - 1) * width + padded <= cells else 0
+    for top in range(0, whole, 4):
+        ahead = (first + top) * width + max(4 * width, _AHEAD)
         for column in range(0, padded, LANES):
-            if len(singles):
-                prefetch(singles, at + column + 2 * _AHEAD)
-                x = convert(load(singles, at + column, LANES), np.float64)
-            else:
-                prefetch(doubles, at + column + _AHEAD)
-                x = load(doubles, at + column, LANES)
-            x -= load(steps, column, LANES)
-            x = fma(x, load(steps, stride + column, LANES), load(steps, 2 * stride + column, LANES))
-            store(tile, row * padded + column, x)
+            center, scale = load(steps, column, LANES), load(steps, stride + column, LANES)
+            shift = load(steps, 2 * stride + column, LANES)
+            for row in range(4):
+                at = (first + top + row) * width - 1 + column
+                if len(singles):
+                    prefetch(singles, ahead + 4 * column + row // 2 * 2 * LANES)
+                    x = convert(load(singles, at, LANES), np.float64)
+                else:
+                    prefetch(doubles, ahead + 4 * column + row * LANES)
+                    x = load(doubles, at, LANES)
+                store(tile, (top + row) * padded + column, fma(x - center, scale, shift))
+    for row in range(whole, count):
+        line = tile[row]
+        for column in range(width):
+            cell = singles[first + row, column] if len(singles) else doubles[first + row, column]
+            line[column + 1] = (cell - steps[0, column + 1]) * steps[1, column + 1]
+        line[0] = 1
 
 
 @inline
@@ -96,66 +98,69 @@ def _add_dense(tile: np.ndarray, slopes: np.ndarray, sums: np.ndarray) -> None:
 
 
 def _sparse_loops(lanes: int) -> tuple[Any, Any]:
-    """One row's entries against `lanes` outputs from k on."""
+    """The tile's sparse entries against `lanes` outputs from k on. `own` is scratch, [lanes]."""
 
     @inline
-    def score(columns: np.ndarray, values: np.ndarray, planes: np.ndarray, k: int, out: np.ndarray) -> None:
-        outputs, last = planes.shape[1], len(values) - 1
-        even = odd = splat(0.0, lanes)
-        for half in range(len(values) // 2):
-            even = fma(load(planes, columns[2 * half] * outputs + k, lanes), values[2 * half], even)
-            odd = fma(load(planes, columns[2 * half + 1] * outputs + k, lanes), values[2 * half + 1], odd)
-        if len(values) % 2:
-            even = fma(load(planes, columns[last] * outputs + k, lanes), values[last], even)
-        store(out, k, load(out, k, lanes) + (even + odd))
+    def score(sparse: Any, first: int, count: int, planes: Any, k: int, own: np.ndarray, scores: np.ndarray) -> None:
+        (bounds, columns, values), outputs = sparse, planes.shape[1]
+        for row in range(count):
+            at, stop = np.uint64(bounds[first + row]), np.uint64(bounds[first + row + 1])
+            even = odd = splat(0.0, lanes)
+            while at + _ONE < stop:
+                even = fma(load(planes, columns[at] * outputs + k, lanes), values[at], even)
+                odd = fma(load(planes, columns[at + _ONE] * outputs + k, lanes), values[at + _ONE], odd)
+                at += _TWO
+            if at < stop:
+                even = fma(load(planes, columns[at] * outputs + k, lanes), values[at], even)
+            store(own, 0, even + odd)
+            for output in range(lanes):
+                scores[np.uint64(k + output), row] += own[output]
 
     @inline
-    def add(columns: np.ndarray, values: np.ndarray, squared: bool, own: np.ndarray, k: int, sums: np.ndarray) -> None:
-        outputs, slope = sums.shape[1], load(own, k, lanes)
-        for at in range(len(values)):
-            to = columns[at] * outputs + k
-            store(sums, to, fma(slope, values[at] * values[at] if squared else values[at], load(sums, to, lanes)))
+    def add(sparse: Any, first: int, count: int, squared: bool, slopes: Any, k: int, own: Any, sums: Any) -> None:
+        (bounds, columns, values), outputs = sparse, sums.shape[1]
+        for row in range(count):
+            for output in range(lanes):
+                own[output] = slopes[np.uint64(k + output), row]
+            slope = load(own, 0, lanes)
+            at, stop = np.uint64(bounds[first + row]), np.uint64(bounds[first + row + 1])
+            while at + _THREE < stop and not squared:  # a row's columns differ, so all loads may precede the stores
+                a, b = columns[at] * outputs + k, columns[at + _ONE] * outputs + k
+                c, d = columns[at + _TWO] * outputs + k, columns[at + _THREE] * outputs + k
+                sum_a = fma(slope, values[at], load(sums, a, lanes))
+                sum_b = fma(slope, values[at + _ONE], load(sums, b, lanes))
+                sum_c = fma(slope, values[at + _TWO], load(sums, c, lanes))
+                sum_d = fma(slope, values[at + _THREE], load(sums, d, lanes))
+                store(sums, a, sum_a)
+                store(sums, b, sum_b)
+                store(sums, c, sum_c)
+                store(sums, d, sum_d)
+                at += _TWO + _TWO
+            while at < stop:
+                a, value = columns[at] * outputs + k, values[at]
+                store(sums, a, fma(slope, value * value if squared else value, load(sums, a, lanes)))
+                at += _ONE
 
     return score, add
 
 
-(_score_1, _add_1), (_score_2, _add_2), (_score_4, _add_4) = map(_sparse_loops, (1, 2, 4))
+(_score_1, _add_1), (_score_4, _add_4) = map(_sparse_loops, (1, 4))
 
 
 @kernel
-def _score_sparse(
-    sparse: tuple[Any, ...], rows: range, planes: np.ndarray, own: np.ndarray, scores: np.ndarray
-) -> None:
-    bounds, outputs = sparse[0], len(own)
-    for row in rows:
-        columns, values = sparse[1][bounds[row] : bounds[row + 1]], sparse[2][bounds[row] : bounds[row + 1]]
-        for k in range(outputs):
-            own[k] = scores[k, row % ROWS]
-        for k in range(0, outputs - 3, 4):
-            _score_4(columns, values, planes, k, own)
-        if outputs & 2:
-            _score_2(columns, values, planes, outputs & ~3, own)
-        if outputs & 1:
-            _score_1(columns, values, planes, outputs - 1, own)
-        for k in range(outputs):
-            scores[k, row % ROWS] = own[k]
+def _score_sparse(sparse: Any, first: int, count: int, planes: np.ndarray, own: np.ndarray, scores: np.ndarray) -> None:
+    for k in range(0, len(scores) - 3, 4):
+        _score_4(sparse, first, count, planes, k, own, scores)
+    for k in range(len(scores) & ~3, len(scores)):
+        _score_1(sparse, first, count, planes, k, own, scores)
 
 
 @kernel
-def _add_sparse(
-    sparse: tuple[Any, ...], rows: range, squared: bool, slopes: np.ndarray, own: np.ndarray, sums: np.ndarray
-) -> None:
-    bounds, outputs = sparse[0], len(own)
-    for row in rows:
-        columns, values = sparse[1][bounds[row] : bounds[row + 1]], sparse[2][bounds[row] : bounds[row + 1]]
-        for k in range(outputs):
-            own[k] = slopes[k, row % ROWS]
-        for k in range(0, outputs - 3, 4):
-            _add_4(columns, values, squared, own, k, sums)
-        if outputs & 2:
-            _add_2(columns, values, squared, own, outputs & ~3, sums)
-        if outputs & 1:
-            _add_1(columns, values, squared, own, outputs - 1, sums)
+def _add_sparse(sparse: Any, first: int, count: int, squared: bool, slopes: np.ndarray, own: Any, sums: Any) -> None:
+    for k in range(0, len(slopes) - 3, 4):
+        _add_4(sparse, first, count, squared, slopes, k, own, sums)
+    for k in range(len(slopes) & ~3, len(slopes)):
+        _add_1(sparse, first, count, squared, slopes, k, own, sums)
 
 
 def sweep_scratch(dense_width: int, outputs: int) -> tuple[np.ndarray, ...]:
@@ -166,7 +171,7 @@ def sweep_scratch(dense_width: int, outputs: int) -> tuple[np.ndarray, ...]:
 
 @kernel
 def sweep(
-    mode: int,
+    is_diagonal: bool,
     start: int,
     stop: int,
     coefficients: np.ndarray,
@@ -180,7 +185,7 @@ def sweep(
     """Sets `sums`, shaped as the coefficients, from rows start … stop − 1; `start` is a multiple of ROWS.
 
     `response` is (family, dispersion, weights, y, offsets); the offsets, and `sparse`, may be empty.
-    GRADIENT returns the loss and writes state[tiles, outputs, ROWS], which the other two modes read.
+    A gradient returns the loss and writes state[tiles, outputs, ROWS], which the diagonal reads.
     """
     kind, dispersion, weights, y, offsets = response
     outputs, width = sums.shape[1], dense[0].shape[1] + 1
@@ -205,20 +210,18 @@ def sweep(
             for row in range(count):
                 given[0, row], given[1, row] = weights[first + row], y[first + row]
                 given[2, row] = offsets[first + row] if len(offsets) else 0.0
-        if mode == DIAGONAL:
+        if is_diagonal:
+            weigh_curvatures(given, state[first // ROWS], scores)
             for at in range(0, tile.size, LANES):
                 store(tile, at, load(tile, at, LANES) * load(tile, at, LANES))
         else:
             _score_dense(tile, planes, scores)
             if len(sparse[0]):
-                _score_sparse(sparse, range(first, first + count), coefficients[width:], own, scores)
-        if mode == GRADIENT:
+                _score_sparse(sparse, first, count, coefficients[width:], own, scores)
             loss += differentiate(kind, dispersion, scores, given, state[first // ROWS])
-        else:
-            curve(mode == DIAGONAL, scores, given, state[first // ROWS])
         _add_dense(tile, scores, dense_sums)
         if len(sparse[0]):
-            _add_sparse(sparse, range(first, first + count), mode == DIAGONAL, scores, own, sums[width:])
+            _add_sparse(sparse, first, count, is_diagonal, scores, own, sums[width:])
     for k in range(outputs):
         for column in range(width):
             sums[column, k] = dense_sums[k, column]

@@ -11,6 +11,7 @@ from fenlei.base.estimator import Regressor
 from fenlei.base.parameters import NonNegative, fitted
 from fenlei.base.sample import Sample
 from fenlei.base.targets import finite_numbers
+from fenlei.cluster.shards import is_sharded, open_shards
 from fenlei.linear.families import Family
 from fenlei.linear.fitting import Fit
 from fenlei.linear.losses import GAUSSIAN, NEGATIVE_BINOMIAL, POISSON
@@ -36,7 +37,8 @@ class _LinearRegressor(LinearModel, Regressor):
         """`offset` is added to each row's linear score. `exposure` multiplies a count's mean."""
         sample = self.read_sample(X, y, sample_weight)
         if offset is not None or exposure is not None:
-            offsets = self._read_offsets(offset, exposure, len(sample) if sample_weight is None else len(y))
+            row_count = sum(open_shards(X).sizes) if is_sharded(X) else len(y)
+            offsets = self._read_offsets(offset, exposure, row_count)
             sample = _OffsetSample(**vars(sample), offsets=offsets[sample.rows])
         return self.fit_sample(sample, self.new_context())
 

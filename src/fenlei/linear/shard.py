@@ -15,7 +15,7 @@ from fenlei.linear.costs import pass_cycles
 from fenlei.linear.families import Family
 from fenlei.linear.grams import DEPTH, WIDTH, add_grams, assemble, choose_entries
 from fenlei.linear.losses import BINOMIAL, DISPERSION, GAUSSIAN, MULTINOMIAL, ROWS
-from fenlei.linear.passes import DIAGONAL, GRADIENT, PRODUCT, sweep, sweep_scratch
+from fenlei.linear.passes import sweep, sweep_scratch
 from fenlei.linear.sums import Totals
 from fenlei.table.matrix import MatrixRecipe
 from fenlei.table.typed import Table, csr_parts, read_only
@@ -121,14 +121,16 @@ class ShardSums:
     def totals(self) -> Totals:
         return self._totals
 
-    def _sweep(self, mode: int, coefficients: np.ndarray, response: tuple[Any, ...]) -> tuple[float, np.ndarray]:
+    def _sweep(
+        self, is_diagonal: bool, coefficients: np.ndarray, response: tuple[Any, ...]
+    ) -> tuple[float, np.ndarray]:
         context, design = self.shard.context, self.design
         data = design.dense, design.sparse, response, self._state
 
         def block(index: int) -> tuple[float, np.ndarray]:
             context.checkpoint()
             sums = np.empty(self._shape)
-            return sweep(mode, *self._spans[index], coefficients, self._scratch[index], sums, *data), sums
+            return sweep(is_diagonal, *self._spans[index], coefficients, self._scratch[index], sums, *data), sums
 
         (loss, sums), *others = parallel_map(block, range(len(self._spans)), context.threads)
         for other in others:
@@ -142,17 +144,13 @@ class ShardSums:
 
     def gradient(self, at: np.ndarray) -> tuple[float, np.ndarray]:
         self._state_at = None
-        loss, gradient = self._sweep(GRADIENT, at, self._response)
+        loss, gradient = self._sweep(False, at, self._response)
         self._state_at = at
         return loss - self._least_loss, gradient
 
     def diagonal(self, at: np.ndarray) -> np.ndarray:
         self._require_state(at)
-        return self._sweep(DIAGONAL, at, self._response)[1]
-
-    def product(self, at: np.ndarray, direction: np.ndarray) -> np.ndarray:
-        self._require_state(at)
-        return self._sweep(PRODUCT, direction, self._response)[1]
+        return self._sweep(True, at, self._response)[1]
 
     def _chosen_entries(self, columns: np.ndarray, dense_count: int) -> tuple[np.ndarray, ...]:
         if dense_count == len(columns):
@@ -164,7 +162,7 @@ class ShardSums:
         choose_entries(sparse, places[self.design.dense_width + 1 :], chosen)
         return chosen
 
-    def _grams(self, at: np.ndarray, columns: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    def _grams(self, at: np.ndarray, columns: np.ndarray, pairs: np.ndarray, floors: np.ndarray) -> np.ndarray:
         self._require_state(at)
         context, design = self.shard.context, self.design
         picks = columns[: np.searchsorted(columns, design.dense_width + 1)]
@@ -181,7 +179,9 @@ class ShardSums:
             for start in range(*span, stride):
                 context.checkpoint()
                 rows = start, min(start + stride, span[1])
-                add_grams(*rows, design.dense, picks, sparse, self._response[2], self._state, pairs, scratch, grams)
+                add_grams(
+                    *rows, design.dense, picks, sparse, self._response[2], self._state, pairs, floors, scratch, grams
+                )
             return grams
 
         spans = self._cut(min(cycles / max(2 * _BLOCK_CYCLES, 32 * cells), max(2, _MOST_GRAM_CELLS / cells)))
@@ -193,12 +193,13 @@ class ShardSums:
     def hessian(self, at: np.ndarray, columns: np.ndarray) -> np.ndarray:
         pairs = np.array([*itertools.combinations_with_replacement(range(self.family.outputs), 2)])
         hessian = np.empty((len(columns), self.family.outputs) * 2)
-        assemble(self._grams(at, columns, pairs), pairs, hessian)
+        assemble(self._grams(at, columns, pairs, np.zeros(len(pairs))), pairs, hessian)
         return hessian
 
-    def blocks(self, at: np.ndarray, columns: np.ndarray, count: int) -> np.ndarray:
+    def blocks(self, at: np.ndarray, columns: np.ndarray, floors: np.ndarray) -> np.ndarray:
+        count = len(floors)
         pairs = np.arange(count).repeat(2).reshape(count, 2)
-        grams, blocks = self._grams(at, columns, pairs), np.empty((count, len(columns), 1, len(columns), 1))
+        grams, blocks = self._grams(at, columns, pairs, floors), np.empty((count, len(columns), 1, len(columns), 1))
         for k in range(count):
             assemble(grams[k:], pairs[:1], blocks[k])
         return blocks[:, :, 0, :, 0]
@@ -209,7 +210,7 @@ class ShardSums:
 
     def dispersion_slopes(self, at: np.ndarray) -> tuple[float, float, np.ndarray]:
         self._state_at = None
-        first, cross = self._sweep(GRADIENT, at, (DISPERSION, *self._response[1:]))
+        first, cross = self._sweep(False, at, (DISPERSION, *self._response[1:]))
         second = self._state.ravel()[: len(self._y)] @ self._weights
         counts, weights = self.shard.tally
         constants = self.family.log_constant_slopes(counts) @ weights

@@ -5,21 +5,26 @@ from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from fenlei.linear.conjugate import ConjugateSteps
 from fenlei.linear.descent import GradientSteps
 from fenlei.linear.direct import DirectSteps
+from fenlei.linear.lbfgs import LimitedMemorySteps
 from fenlei.linear.objective import Objective, Point, require_finite
 
-Method = Literal["auto", "newton-cholesky", "newton-cg", "gd"]
+Method = Literal["auto", "newton-cholesky", "lbfgs", "gd"]
 
 LARGEST_HESSIAN = 2048  # coefficients
-_PASSES_PER_HESSIAN = 25  # up to here a Hessian is cheaper than the products that would replace it
-_PASSES_PER_L1_HESSIAN = 150  # products do much worse under L1
+_PASSES_PER_HESSIAN = 1.5  # up to here Newton's fewer steps repay their cost
+_PASSES_PER_L1_HESSIAN = 100  # L-BFGS does much worse under L1
+_CYCLES_OF_NO_CONCERN = 500_000
+_MOST_STEPS = 10_000
 
 
 class Steps(Protocol):
+    @property
+    def whole_hessian(self) -> np.ndarray | None: ...
+
     def propose(self, point: Point) -> tuple[np.ndarray, float, float]:
-        """A step, the gain that its slope promises, and by how many times that may fall short of what is left to gain."""
+        """A step, the gain that its slope promises, and by how many times that may understate what is left."""
 
     def move(self, point: Point, step: np.ndarray) -> np.ndarray:
         """Where a step, or a part of it, leads."""
@@ -42,23 +47,23 @@ class Solution(NamedTuple):
     hessian: np.ndarray | None  # the loss's, near the point, if the method had it whole
 
 
-def minimise(objective: Objective, point: Point, settings: Settings, hessian: np.ndarray | None = None) -> Solution:
-    """Ends with a step that gains under tolerance / 100 of the objective. `hessian` is the loss's at `point`, if known.
+def minimise(objective: Objective, point: Point, settings: Settings, gram: np.ndarray | None = None) -> Solution:
+    """Ends within about tolerance / 20 of the least objective, relatively.
 
-    Without a penalty the coefficients themselves are read, so the last step is under `tolerance` standard errors.
+    Without a penalty the coefficients themselves are read, so Newton's last step is under `tolerance` standard errors.
+    `gram` is the first output's Hessian, if `point` is the null model and it is known.
     """
     require_finite(point.value)
-    direct, conjugate = DirectSteps(objective, hessian), ConjugateSteps(objective)
-    descent = GradientSteps(objective) if settings.method == "gd" else None
+    direct = DirectSteps(objective, gram if objective.outputs == 1 else None)
+    steps: Steps = GradientSteps(objective) if settings.method == "gd" else direct
     is_exact = not objective.is_penalised and _is_direct(objective, direct.columns(point), settings.method)
     rows = objective.sums.totals().rows
-    share = settings.tolerance**2 / rows if is_exact else settings.tolerance / 100
+    share = settings.tolerance**2 / rows if is_exact else settings.tolerance / 20
     floor, last_step = abs(point.value) / 100, np.zeros_like(point.at)  # separable rows drive the loss to zero
-    most_steps = settings.most_steps or (10_000 if descent else 100)
+    most_steps = settings.most_steps or _MOST_STEPS
     for count in range(1, most_steps + 1):
-        steps: Steps = descent or (
-            direct if _is_direct(objective, direct.columns(point), settings.method) else conjugate
-        )
+        if steps is direct and not _is_direct(objective, direct.columns(point), settings.method):
+            steps = LimitedMemorySteps(objective, gram)
         step, gain, doubt = steps.propose(point)
         require_finite(gain)
         is_last = gain * doubt <= share * max(abs(point.value), floor) if gain > 0 else True
@@ -68,8 +73,8 @@ def minimise(objective: Objective, point: Point, settings: Settings, hessian: np
                 steps.learn(point, after, length)
             point, last_step = after, step
         if is_last or after is None:  # a step that leads down fails only where rounding hides its gain
-            return Solution(point, last_step, count, True, direct.whole_hessian)
-    return Solution(point, last_step, most_steps, False, direct.whole_hessian)
+            return Solution(point, last_step, count, True, steps.whole_hessian)
+    return Solution(point, last_step, most_steps, False, steps.whole_hessian)
 
 
 def _is_direct(objective: Objective, columns: np.ndarray, method: Method) -> bool:
@@ -80,7 +85,10 @@ def _is_direct(objective: Objective, columns: np.ndarray, method: Method) -> boo
         return size <= LARGEST_HESSIAN
     dense_count = int(np.searchsorted(columns, objective.dense_width + 1))
     cycles = costs.hessian(dense_count, len(columns) - dense_count) + costs.factoring(size)
-    return cycles <= (_PASSES_PER_L1_HESSIAN if objective.l1 else _PASSES_PER_HESSIAN) * costs.one_pass
+    return (
+        cycles
+        <= (_PASSES_PER_L1_HESSIAN if objective.l1 else _PASSES_PER_HESSIAN) * costs.one_pass + _CYCLES_OF_NO_CONCERN
+    )
 
 
 def _search(

@@ -18,7 +18,7 @@ class Totals(NamedTuple):
 
 
 class Sums(Protocol):
-    """`at` and `direction` are float64 [1 + columns of the matrix view, outputs], the intercept first.
+    """`at` is float64 [1 + columns of the matrix view, outputs], the intercept first.
 
     The loss is half the deviance. `columns` are sorted positions in `at`, and start with 0. The caller may overwrite
     the arrays that it gets, and never changes an `at` that it has passed.
@@ -32,14 +32,11 @@ class Sums(Protocol):
     def hessian(self, at: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """[columns, outputs, columns, outputs]."""
 
-    def blocks(self, at: np.ndarray, columns: np.ndarray, count: int) -> np.ndarray:
-        """[count, columns, columns]: the Hessians of the first `count` outputs, each on its own."""
+    def blocks(self, at: np.ndarray, columns: np.ndarray, floors: np.ndarray) -> np.ndarray:
+        """[floors, columns, columns]: each output's own Hessian, over the rows whose curvature reaches its floor."""
 
     def diagonal(self, at: np.ndarray) -> np.ndarray:
         """The Hessian's diagonal."""
-
-    def product(self, at: np.ndarray, direction: np.ndarray) -> np.ndarray:
-        """The Hessian times `direction`."""
 
 
 class FamilySums(Sums, Protocol):
@@ -52,4 +49,4 @@ class FamilySums(Sums, Protocol):
 
 class Data(Protocol):
     def under(self, family: Family) -> FamilySums:
-        """Called once for each problem. Different results are used from different threads at once."""
+        """The sums of one family's loss."""

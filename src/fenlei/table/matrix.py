@@ -1,23 +1,27 @@
 """The matrix view, for distances, linear models and networks: all numbers, none missing.
 
-Its dense block holds the number features, a 0/1 mark for each that had missing cells in training, and the levels of
-the small categories. Its sparse block holds the levels of the large categories, then the table's sparse features.
-A missing number becomes the training mean, and a missing or unseen category is zero in all its levels.
+Its dense block holds the number features, a 0/1 mark for each number or category that had missing cells in training,
+and the levels of the small categories. Its sparse block holds the levels of the large categories, then the table's
+sparse features. A missing number becomes the training mean, and a missing or unseen category is zero in all its levels.
 """
 
 import dataclasses
 import functools
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from fenlei.compute.jit import kernel
 from fenlei.compute.threads import parallel_blocks
+from fenlei.compute.vectors import DOUBLE_LANES, convert, fma, load, prefetch, splat, store, where
 from fenlei.records import Record, require, require_array, require_indices
 from fenlei.table.schema import Schema
 from fenlei.table.typed import Table, read_only
 
 _BLOCK_CELLS = 1 << 18
+_STRIP_ROWS = 16
+_LANE_NUMBERS = np.arange(DOUBLE_LANES)
 
 
 @dataclasses.dataclass(eq=False)
@@ -40,8 +44,27 @@ class Matrix:
 @kernel
 def _sum_powers(dense: np.ndarray, weights: np.ndarray, origins: np.ndarray, sums: np.ndarray) -> None:
     """sums[k, f] += Σ w (x − origin)ᵏ for k = 0, 1, 2 over the cells that are there; sums[3, f] counts the others."""
-    for row in range(len(dense)):
-        for feature in range(dense.shape[1]):
+    width = dense.shape[1]
+    narrow = width if width < DOUBLE_LANES else 0
+    for top in range(0, 0 if narrow else len(dense), _STRIP_ROWS):
+        for wanted in range(0, width, DOUBLE_LANES):
+            at = min(wanted, width - DOUBLE_LANES)  # the last vector overlaps the one before
+            origin = load(origins, at, DOUBLE_LANES)
+            whole = first = second = gaps = splat(0.0, DOUBLE_LANES)
+            for row in range(top, min(top + _STRIP_ROWS, len(dense))):
+                prefetch(dense, (top + _STRIP_ROWS) * width + wanted * _STRIP_ROWS + (row - top) * DOUBLE_LANES)
+                shifted = convert(load(dense, row * width + at, DOUBLE_LANES), np.float64) - origin
+                is_there = shifted == shifted
+                shifted = where(is_there, shifted, 0.0)
+                weighted = shifted * weights[row]
+                whole, gaps = where(is_there, whole + weights[row], whole), where(is_there, gaps, gaps + 1.0)
+                first, second = first + weighted, fma(weighted, shifted, second)
+            is_new = load(_LANE_NUMBERS, 0, DOUBLE_LANES) >= wanted - at
+            for power, part in enumerate((whole, first, second, gaps)):
+                to = power * width + at
+                store(sums, to, load(sums, to, DOUBLE_LANES) + where(is_new, part, 0.0))
+    for row in range(len(dense) if narrow else 0):
+        for feature in range(narrow):
             missing = np.isnan(dense[row, feature])
             weight = 0.0 if missing else weights[row]
             deviation = 0.0 if missing else dense[row, feature] - origins[feature]
@@ -51,8 +74,8 @@ def _sum_powers(dense: np.ndarray, weights: np.ndarray, origins: np.ndarray, sum
             sums[3, feature] += missing
 
 
-def moments(dense: np.ndarray, weights: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each feature's weighted mean and standard deviation, and whether it has missing cells."""
+def _power_sums(dense: np.ndarray, weights: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
+    """The origins and the sums of `_sum_powers`."""
     # Measured from one of the feature's own values, an offset costs no precision and a constant has no spread at all.
     origins = dense[0].astype(np.float64)
     for feature in np.flatnonzero(np.isnan(origins)):
@@ -65,12 +88,45 @@ def moments(dense: np.ndarray, weights: np.ndarray, threads: int) -> tuple[np.nd
         return sums
 
     rows = max(256, _BLOCK_CELLS // max(dense.shape[1], 1))
-    weight, first, second, missing = np.sum(parallel_blocks(block, len(dense), rows, threads), axis=0)
+    return origins, np.sum(parallel_blocks(block, len(dense), rows, threads), axis=0)
+
+
+def moments(dense: np.ndarray, weights: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each feature's weighted mean and standard deviation, and whether it has missing cells."""
+    return _moments_of(*_power_sums(dense, weights, threads))
+
+
+def _moments_of(origins: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    weight, first, second, missing = sums
     if not np.isfinite(second).all():
         raise ValueError("a column's values are too far apart, over 1e150, for its spread to be computed: rescale it")
-    weight[weight == 0] = 1
+    weight = np.where(weight == 0, 1, weight)
     shift = first / weight
     return origins + shift, np.sqrt(np.maximum(second / weight - shift * shift, 0)), missing > 0
+
+
+@dataclasses.dataclass(eq=False)
+class ColumnSums:
+    """All that a recipe needs of some rows. Those of shards add up."""
+
+    origins: np.ndarray
+    powers: np.ndarray
+    weight: float
+    holding: np.ndarray  # for each term of a text, the weight of the rows that hold it
+
+    @classmethod
+    def of(cls, table: Table, weights: np.ndarray, threads: int = 1) -> ColumnSums:
+        weight, holding = 0.0, np.empty(0)
+        if table.schema.vocabularies and (terms := table.sparse) is not None:
+            weight = weights.sum()
+            holding = np.bincount(terms.indices, np.repeat(weights, np.diff(terms.indptr)), terms.shape[1])
+        return cls(*_power_sums(table.dense, weights, threads), weight, holding)
+
+    def __add__(self, other: ColumnSums) -> ColumnSums:
+        origins = np.where(self.powers[0] > 0, self.origins, other.origins)
+        (weight, first, second, missing), moved = other.powers, other.origins - origins
+        theirs = np.array([weight, first + weight * moved, second + (2 * first + weight * moved) * moved, missing])
+        return ColumnSums(origins, self.powers + theirs, self.weight + other.weight, self.holding + other.holding)
 
 
 @kernel
@@ -116,27 +172,23 @@ class MatrixRecipe(Record):
     term_weights: np.ndarray | None  # text's inverse document frequencies; None leaves the counts as they are
 
     @classmethod
-    def learn(
-        cls,
-        table: Table,
-        weights: np.ndarray,
-        *,
-        standardize: bool,
-        center: bool = False,
-        most_dense_levels: int = 64,
-        threads: int = 1,
+    def learn(cls, table: Table, weights: np.ndarray, *, threads: int = 1, **options: Any) -> MatrixRecipe:
+        """The options are those of `of`."""
+        return cls.of(table.schema, ColumnSums.of(table, weights, threads), **options)
+
+    @classmethod
+    def of(
+        cls, schema: Schema, sums: ColumnSums, *, standardize: bool, center: bool = False, most_dense_levels: int = 64
     ) -> MatrixRecipe:
         """`center` removes the means even without `standardize`, for a model that a shift does not affect."""
-        is_number = table.schema.level_counts == 0
-        means, deviations, has_missing = moments(table.dense, weights, threads)
+        is_number = schema.level_counts == 0
+        means, deviations, has_missing = _moments_of(sums.origins, sums.powers)
         means, deviations = means[is_number], deviations[is_number]
         term_weights = None
-        if table.schema.vocabularies and table.sparse is not None:
-            terms = table.sparse
-            holding = np.bincount(terms.indices, np.repeat(weights, np.diff(terms.indptr)), terms.shape[1])
-            term_weights = np.log(weights.sum() / np.where(holding > 0, holding, weights.sum())) + (holding > 0)
+        if len(holding := sums.holding):
+            term_weights = np.log(sums.weight / np.where(holding > 0, holding, sums.weight)) + (holding > 0)
         return cls(
-            table.schema,
+            schema,
             means,
             means if standardize or center else np.zeros_like(means),
             np.where(standardize & (deviations > 0), deviations, 1.0),

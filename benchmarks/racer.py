@@ -26,7 +26,8 @@ from benchmarks import datasets
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "benchmarks.md"
 OURS = "fenlei"
-OLDER_PEERS = ("scikit-learn-intelex", "catboost", "glum", "pandas", "pyarrow")  # no builds for Python 3.15
+# These have no builds for Python 3.15, and oneDAL needs the older scikit-learn.
+OLDER_PEERS = ("scikit-learn-intelex", "scikit-learn<1.10", "catboost", "glum", "pandas", "pyarrow")
 
 
 @dataclasses.dataclass

@@ -76,6 +76,12 @@ def test_a_query_too_long_to_round():
     assert_nearest(fit(X), X[:9] * 1e3, naive(X, X[:9] * 1e3), 5)
 
 
+@pytest.mark.parametrize(("metric", "p"), [("l1", 1), ("cityblock", 1), ("l2", 2)])
+def test_scikit_learns_other_names_for_metrics(metric, p):
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    assert_nearest(fit(X, metric=metric, p=5), X, naive(X, X, p), 4)
+
+
 def test_columns_are_standardised():
     X, queries = np.split(np.random.default_rng(0).normal(size=(300, 3)) * [1, 1e6, 1e-3], [250])
     assert_nearest(fit(X, standardize=True), queries, cdist(queries, X, "seuclidean", V=X.var(axis=0)), 5)

@@ -22,7 +22,8 @@ from fenlei.table.kept_rows import KeptRows
 from fenlei.table.matrix import MatrixRecipe
 from fenlei.table.typed import Table
 
-_POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
+_Minkowski = Literal["minkowski", "euclidean", "l2", "manhattan", "cityblock", "l1", "chebyshev"]
+_POWERS = {"euclidean": 2.0, "l2": 2.0, "manhattan": 1.0, "cityblock": 1.0, "l1": 1.0, "chebyshev": math.inf}
 _OPTIONS = {"mahalanobis": {"V", "VI"}, "learned": {"learner"}}
 _MOST_LEFT_OUT = 20_000  # rows that score each k: enough to tell accuracies a quarter of a point apart
 
@@ -43,9 +44,7 @@ class KNeighborsClassifier(Classifier):
 
     n_neighbors: Count | Literal["auto"] = dataclasses.field(default=5, kw_only=False)
     weights: Literal["uniform", "distance"] = "uniform"
-    metric: Literal["minkowski", "euclidean", "manhattan", "chebyshev", "cosine", "mahalanobis", "gower", "learned"] = (
-        "minkowski"
-    )
+    metric: Literal[_Minkowski, "cosine", "mahalanobis", "gower", "learned"] = "minkowski"
     p: Annotated[float, Between(0, ends="(]")] = 2
     metric_params: dict[str, Any] | None = None
     algorithm: Literal["auto", "brute", "kd_tree"] = "auto"

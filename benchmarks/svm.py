@@ -126,6 +126,6 @@ RACES = {
         "squared_hinge", ["spam", "letter", "adult", "fashion:1000", "sms_spam", "synthetic:200000"]
     ),
     "linear-svc-hinge": linear_race(
-        "hinge", ["spam", "letter", "adult", "fashion:1000", "sms_spam", "synthetic:200000"]
+        "hinge", ["spam", "letter", "adult", "fashion:1000", "sms_spam", "synthetic:50000"]
     ),
 }

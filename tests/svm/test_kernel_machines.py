@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -16,6 +18,7 @@ from sklearn.preprocessing import scale
 import fenlei
 from fenlei import SVC, SVR, LinearSVC
 from fenlei.base.context import FitContext, Stopped
+from fenlei.svm import long_fit, svc
 from fenlei.svm.smo import Smo
 
 KERNELS = [
@@ -135,15 +138,27 @@ def test_sparse_input_equals_dense(options):
     assert_allclose(sparse.decision_function(X), dense, atol=2e-3)
 
 
-def test_common_and_rare_sparse_columns_and_single_rows():
+@pytest.mark.parametrize("options", KERNELS[1:], ids=lambda options: options["kernel"])
+def test_dense_thin_and_rare_columns_and_single_rows(options):
     X, y = blobs(classes=3)
-    X = np.hstack([X.clip(0), scipy.sparse.random_array((len(y), 200), density=0.03, rng=0).toarray() * 3])
-    options = {"tol": 1e-6, "decision_function_shape": "ovo"}
+    seldom = [scipy.sparse.random_array((len(y), 100), density=share, rng=0).toarray() * 3 for share in (0.02, 0.1)]
+    X = np.hstack([X.clip(0), *seldom])
+    options = options | {"tol": 1e-6, "decision_function_shape": "ovo"}
     expected = svm.SVC(**options).fit(X, y).decision_function(X)
     for rows in (X, scipy.sparse.csr_array(X)):
         model = SVC(standardize=False, **options).fit(rows, y)
         assert_allclose(model.decision_function(rows), expected, atol=1e-4)
         assert_allclose(model.decision_function(rows[:1]), expected[:1], atol=1e-4)
+        assert model.expansion_._points.thin_width > 80
+
+
+def test_thin_columns_with_large_values_lose_no_precision():
+    X, y = blobs()
+    levels = np.eye(60)[np.arange(len(y)) % 60]
+    X = np.hstack([X, levels * np.r_[np.full(5, 3000.1), np.ones(55)]])
+    ours, _ = assert_matches_libsvm(SVC, X, y, gamma=0.1)
+    assert ours.expansion_._points.thin_width == 55
+    assert_allclose(ours.decision_function(np.eye(68)[40:] * 1e38), ours.intercept_[0])
 
 
 def test_precomputed_and_callable_kernels(tmp_path):
@@ -243,6 +258,32 @@ def test_a_fit_reports_progress_and_can_be_stopped(capsys):
     assert "100%" in capsys.readouterr().err
     with pytest.raises(Stopped):
         SVC().fit_sample(model.read_sample(X, y), FitContext(deadline=0))
+
+
+@pytest.mark.parametrize(
+    ("verbose", "patience", "is_terminal", "is_shown"),
+    [(None, 0, True, True), (None, np.inf, True, False), (None, 0, False, False), (False, 0, True, False)],
+)
+def test_a_long_fit_shows_progress_on_a_terminal(verbose, patience, is_terminal, is_shown, monkeypatch, capsys):
+    monkeypatch.setattr(long_fit, "PATIENCE", patience)
+    monkeypatch.setenv("TTY_COMPATIBLE", str(int(is_terminal)))
+    SVC(verbose=verbose).fit(*blobs(classes=3))
+    assert ("100%" in capsys.readouterr().err) == is_shown
+
+
+def test_caches_do_not_multiply_with_the_cores(monkeypatch):
+    X, y = blobs(classes=4)
+    expected = SVC(n_jobs=1).fit(X, y).dual_coef_
+    solvers, solve = [], Smo.solve
+
+    def spy(solver, problem):
+        solvers.append((threading.get_ident(), solver.context.threads))
+        return solve(solver, problem)
+
+    monkeypatch.setattr(Smo, "solve", spy)
+    monkeypatch.setattr(svc, "_ALL_CACHES_BYTES", 1)
+    assert_array_equal(SVC(n_jobs=6).fit(X, y).dual_coef_, expected)
+    assert set(solvers) == {(threading.get_ident(), 6)}
 
 
 def test_stopping_early_warns_and_overflow_is_refused():

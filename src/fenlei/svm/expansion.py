@@ -9,9 +9,9 @@ import scipy.sparse
 
 from fenlei.base.context import FitContext
 from fenlei.records import Record, require, require_array
-from fenlei.svm.common_columns import CommonColumns
-from fenlei.svm.gram import Columns, Form, FormulaGram, GivenGram, Gram, Terms
-from fenlei.svm.gram_loops import POLYNOMIAL, RBF, SIGMOID
+from fenlei.svm.gram import Columns, FormulaGram, GivenGram, Gram, Terms
+from fenlei.svm.gram_loops import POLYNOMIAL, RBF, SIGMOID, Form
+from fenlei.svm.layout import Layout, Points
 from fenlei.table.hyperplanes import Hyperplanes
 from fenlei.table.kept_rows import KeptRows
 from fenlei.table.matrix import Matrix, MatrixRecipe
@@ -32,13 +32,6 @@ class KernelFormula(Record):
     def dtype(self) -> type[np.floating]:
         return np.float32 if self.name in _SHAPES else np.float64
 
-    def gram(self, left: Matrix, right: Matrix, function: Callable[..., Any]) -> Gram:
-        """`function` is used only by a callable kernel."""
-        if self.name == "callable":
-            known, new = left.merged(), right.merged()
-            return GivenGram(lambda columns, rows: function(new[columns], known[rows]))
-        return FormulaGram(self.form, left, right)
-
     @property
     def form(self) -> Form:
         terms = (1.0, 0.0, 1) if self.name == "linear" else (self.gamma, self.coef0, self.degree)
@@ -48,6 +41,11 @@ class KernelFormula(Record):
         require(self.name in (*_SHAPES, "precomputed"), "kernel")
         require([type(self.gamma), type(self.coef0), type(self.degree)] == [float, float, int], "kernel")
         require(0 <= self.degree <= MOST_DEGREE, "kernel")
+
+
+def callable_gram(function: Callable[..., Any], left: Matrix, right: Matrix) -> Gram:
+    known, new = left.merged(), right.merged()
+    return GivenGram(lambda columns, rows: function(new[columns], known[rows]))
 
 
 def precomputed_gram(table: Table, positions: np.ndarray) -> Gram:
@@ -72,12 +70,16 @@ class Expansion(Record):
         return self.recipe.apply(self.vectors.table, self.formula.dtype)
 
     @functools.cached_property
-    def _common(self) -> CommonColumns:
-        return CommonColumns(self._matrix)
+    def _layout(self) -> Layout:
+        return Layout(self._matrix, self.formula.form)
+
+    @functools.cached_property
+    def _points(self) -> Points:
+        return self._layout.arrange(self._matrix)
 
     @functools.cached_property
     def _columns(self) -> Columns:
-        return Columns(self.formula.form, self._common.made_dense(self._matrix), np.arange(len(self.support)))
+        return Columns(self.formula.form, self._points, np.arange(len(self.support)))
 
     @functools.cached_property
     def _terms(self) -> Terms:
@@ -104,12 +106,14 @@ class Expansion(Record):
     def _sums(self, table: Table, function: Callable[..., Any], threads: int) -> np.ndarray:
         if self.recipe is None:
             gram = precomputed_gram(table, self.support)
+        elif self.formula.name == "callable":
+            gram = callable_gram(function, self._matrix, self.recipe.apply(table, np.float64, threads))
         else:
-            matrix = self.recipe.apply(table, self.formula.dtype, threads)
+            points = self._layout.arrange(self.recipe.apply(table, np.float32, threads))
             # New rows are summed fastest as the columns, but that layout is wasted on a few, and slow if sparse.
-            if self.formula.name in _SHAPES and (len(table) <= _FEW_ROWS or matrix.sparse is not None):
-                return self._columns.weighted_sums(self._common.made_dense(matrix), self._terms, threads)
-            gram = self.formula.gram(self._matrix, matrix, function)
+            if len(table) <= _FEW_ROWS or points.rare is not None:
+                return self._columns.weighted_sums(points, self._terms, threads)
+            gram = FormulaGram(self.formula.form, self._points, points)
         vectors, rows = np.arange(len(self.support)), np.arange(len(table))
         return gram.expand(self._terms, vectors, rows, FitContext(threads=threads))
 

@@ -10,14 +10,15 @@ import scipy.sparse
 
 from fenlei.base.context import FitContext
 from fenlei.compute.threads import parallel_blocks
-from fenlei.compute.tiles import TILE_ROWS, TILE_WIDTH, pack
-from fenlei.svm.gram_loops import RBF, add_columns, add_rows, fill_block, fill_sparse_share
-from fenlei.table.matrix import Matrix
+from fenlei.compute.tiles import TILE_ROWS, pack
+from fenlei.compute.vectors import aligned_zeros
+from fenlei.svm import gram_loops
+from fenlei.svm.gram_loops import RBF, STRIP, Form, add_columns, add_rows
+from fenlei.svm.layout import Points
 from fenlei.table.typed import csr_parts
 
 # fill(rows, block, slots, threads) sets block[slots[i], :] to the kernel of rows[i] with each column.
 type Fill = Callable[[np.ndarray, np.ndarray, np.ndarray, int], None]
-type Form = tuple[int, float, float, int]  # shape, gamma, coef0, degree
 type Terms = tuple[np.ndarray, np.ndarray, np.ndarray]  # CSR by output: int64 bounds, int64 rows, float64 factors
 
 _BLOCK_CELLS = 1 << 19
@@ -25,7 +26,7 @@ _THREAD_WORK = 1 << 19  # in cached cells read: less than this is not worth waki
 
 
 def padded(count: int) -> int:
-    return -(-count // TILE_WIDTH) * TILE_WIDTH
+    return -(-count // STRIP) * STRIP
 
 
 def share_out(function: Callable[[int, int], object], count: int, work: float, threads: int) -> None:
@@ -53,7 +54,7 @@ class Gram:
         raise NotImplementedError
 
     def block(self, rows: np.ndarray, columns: np.ndarray, threads: int = 1) -> np.ndarray:
-        """float32 [rows, columns padded to a tile]."""
+        """float32 [rows, columns padded to STRIP]."""
         block = np.empty((len(rows), padded(len(columns))), np.float32)
         self.against(columns)(rows, block, np.arange(len(rows)), threads)
         return block
@@ -78,36 +79,38 @@ class Gram:
 class Columns:
     """Points laid out as the columns of a formula's kernel matrix, to be met by the rows of any matrix."""
 
-    def __init__(self, form: Form, points: Matrix, picks: np.ndarray) -> None:
-        self._form, self._count = form, len(picks)
-        self._panels, self._postings = pack(points.dense, picks), None
-        self._work = len(picks) * _cell_cost(points)
-        if points.sparse is not None:
-            sparse = points.sparse[picks]
-            owners = np.repeat(np.arange(len(picks)), np.diff(sparse.indptr))
-            squares = np.square(sparse.data, dtype=np.float64)
+    def __init__(self, form: Form, points: Points, picks: np.ndarray) -> None:
+        self._form, self._count, self._work = form, len(picks), len(picks) * points.cell_cost
+        self._panels = pack(points.dense, picks.take(np.arange(padded(len(picks))), mode="clip"))
+        if points.thin_width:
+            self._strips = aligned_zeros((padded(len(picks)) // STRIP, points.thin_width + 1, STRIP), np.float32)
+            gram_loops.spread_thin(points.thin, picks, self._strips)
+        if points.rare is not None:
+            rare = points.rare[picks]
+            owners = np.repeat(np.arange(len(picks)), np.diff(rare.indptr))
+            squares = np.square(rare.data, dtype=np.float64)
             self._norms = np.bincount(owners, squares, padded(len(picks))).astype(np.float64)
-            self._postings = csr_parts(sparse.tocsc(), np.float32)
+            self._postings = csr_parts(rare.tocsc(), np.float32)
 
-    def fill(self, left: Matrix, rows: np.ndarray, block: np.ndarray, slots: np.ndarray, threads: int) -> None:
-        if left.sparse is not None:
-            parts, as_distances = csr_parts(left.sparse, np.float32), self._form[0] == RBF
+    def fill(self, left: Points, rows: np.ndarray, block: np.ndarray, slots: np.ndarray, threads: int) -> None:
+        as_distances, has_rare, work = self._form[0] == RBF, left.rare is not None, len(rows) * self._work
 
-            def part(start: int, stop: int) -> None:
-                fixed = self._postings, self._norms, as_distances, np.zeros(len(self._norms)), block
-                fill_sparse_share(parts, rows[start:stop], *fixed, slots[start:stop])
+        def some_rows(start: int, stop: int) -> None:
+            fixed = self._postings, self._norms, as_distances, np.zeros(len(self._norms)), block
+            gram_loops.fill_rare_share(left.rare_parts, rows[start:stop], *fixed, slots[start:stop])
 
-            share_out(part, len(rows), len(rows) * self._work, threads)
-        share_out(
-            lambda first, stop: fill_block(
-                left.dense, rows, self._panels, first, stop, self._form, left.sparse is not None, block, slots
-            ),
-            len(self._panels),
-            len(rows) * self._work,
-            threads,
-        )
+        def some_strips(first: int, stop: int) -> None:
+            if left.thin_width:
+                fixed = left.thin, rows, self._strips
+                gram_loops.fill_thin_share(*fixed, first, stop, as_distances, has_rare, block, slots)
+            adds = has_rare or left.thin_width > 0
+            gram_loops.fill_block(left.dense, rows, self._panels, first, stop, self._form, adds, block, slots)
 
-    def weighted_sums(self, left: Matrix, terms: Terms, threads: int) -> np.ndarray:
+        if has_rare:
+            share_out(some_rows, len(rows), work, threads)
+        share_out(some_strips, padded(self._count) // STRIP, work, threads)
+
+    def weighted_sums(self, left: Points, terms: Terms, threads: int) -> np.ndarray:
         """As `Gram.expand`, for each row of `left`, with terms that are these columns."""
         sums = np.empty((len(left), len(terms[0]) - 1))
 
@@ -116,22 +119,19 @@ class Columns:
             self.fill(left, np.arange(start, stop), block, np.arange(stop - start), 1)
             add_columns(block, *terms, sums[start:stop])
 
-        parallel_blocks(part, len(left), min(max(_BLOCK_CELLS // (self._count + 1), TILE_ROWS), 64), threads)
+        rows = min(_BLOCK_CELLS // (self._count + 1), max(-(-len(left) // (4 * threads)), 32))
+        parallel_blocks(part, len(left), max(rows, TILE_ROWS), threads)
         return sums
-
-
-def _cell_cost(points: Matrix) -> float:
-    return 3 + points.dense.shape[1] / 12 + (0 if points.sparse is None else points.sparse.nnz / (len(points) + 1) / 4)
 
 
 @dataclasses.dataclass(eq=False)
 class FormulaGram(Gram):
     form: Form
-    left: Matrix
-    right: Matrix
+    left: Points
+    right: Points
 
     def __post_init__(self) -> None:
-        self.cell_cost = _cell_cost(self.left)
+        self.cell_cost = self.left.cell_cost
 
     def against(self, columns: np.ndarray) -> Fill:
         return functools.partial(Columns(self.form, self.right, columns).fill, self.left)

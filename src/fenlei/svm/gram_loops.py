@@ -1,4 +1,4 @@
-"""Blocks of a kernel matrix, and weighted sums of their rows. A block is float32 [slots, columns padded to a tile]."""
+"""Blocks of a kernel matrix, and weighted sums of their rows. A block is float32 [slots, columns padded to STRIP]."""
 
 from typing import Any
 
@@ -6,25 +6,54 @@ import numpy as np
 
 from fenlei.compute.jit import inline, kernel
 from fenlei.compute.tiles import TILE_ROWS, TILE_WIDTH, picked_starts, product_tile, squared_distance_tile
-from fenlei.compute.vectors import absolute, convert, exp, fma, load, splat, store, where
+from fenlei.compute.vectors import (
+    absolute,
+    convert,
+    fma,
+    load,
+    maximum,
+    minimum,
+    prefetch,
+    prefetch_to_write,
+    reinterpret,
+    splat,
+    store,
+    where,
+)
+
+type Form = tuple[int, float, float, int]  # shape, gamma, coef0, degree
 
 POLYNOMIAL, RBF, SIGMOID = range(3)
+STRIP = 4 * TILE_WIDTH  # eight registers: enough chains of operations to hide their latency
 
 _CHUNK_CELLS = 1 << 15  # of panels, to stay in the L2 cache while every row passes
 _SPAN = 2048  # sums, to stay in the L1 cache
+_LOG2_E = 1.4426950408889634
+_ROUNDER = 1.5 * 2.0**23  # adding it leaves the nearest integer in the low bits
+
+
+@inline
+def _exp2(x: Any) -> Any:
+    """2ˣ for x < 127, to 2e-7 relative. x = k + r; 2ʳ by a minimax polynomial; 2ᵏ by adding to its exponent."""
+    x = maximum(x, -125.0)
+    rounded = x + _ROUNDER
+    r = x - (rounded - _ROUNDER)
+    series = fma(fma(fma(r, 0.001326472641, 0.009671512716), r, 0.05550733748), r, 0.2402224208)
+    series = fma(fma(series, r, 0.6931469776), r, 1.0)
+    return reinterpret(reinterpret(series, np.int32) + (reinterpret(rounded, np.int32) << 23), np.float32)
 
 
 @inline
 def _shaped(inner: Any, shape: int, gamma: np.float32, coef0: np.float32, degree: int) -> Any:
     """The kernel's values from squared distances (RBF) or from dot products."""
     if shape == RBF:
-        return exp(inner * -gamma)
+        return _exp2(inner * (-gamma * _LOG2_E))
     z = fma(inner, gamma, coef0)
     if shape == SIGMOID:  # near zero the quotient cancels, and the series does not
         square = z * z
         series = z * fma(fma(fma(square, -17 / 315, 2 / 15), square, -1 / 3), square, 1.0)
-        return where(absolute(z) < 0.2, series, 1.0 - 2.0 / (exp(z * 2.0) + 1.0))
-    power = splat(np.float32(1), TILE_WIDTH)
+        return where(absolute(z) < 0.2, series, 1.0 - 2.0 / (_exp2(minimum(z * (2 * _LOG2_E), 100.0)) + 1.0))
+    power = splat(np.float32(1), STRIP)
     for _ in range(degree):
         power = power * z
     return power
@@ -37,24 +66,24 @@ def fill_block(
     panels: np.ndarray,
     first: int,
     stop: int,
-    form: tuple[int, float, float, int],
+    form: Form,
     adds: bool,
     block: np.ndarray,
     slots: np.ndarray,
 ) -> None:
-    """block[slots[i], c] = K(left[picks[i]], c) for the columns of panels[first:stop].
+    """block[slots[i], c] = K(left[picks[i]], c) for the columns of the strips first:stop.
 
-    With `adds`, the block comes in holding the sparse features' share of each dot product or squared distance.
+    With `adds`, the block comes in holding the other features' share of each dot product or squared distance.
     """
     shape, gamma, coef0, degree = form[0], np.float32(form[1]), np.float32(form[2]), form[3]
     depth, pitch = left.shape[1], block.shape[1]
-    chunk = _CHUNK_CELLS // ((depth + 1) * TILE_WIDTH) + 1
-    for begin in range(first, stop, chunk):
-        end = min(begin + chunk, stop)
+    chunk = min(_CHUNK_CELLS // ((depth + 1) * STRIP) + 1, _SPAN // 2 // STRIP)
+    for strip in range(first, stop, chunk):
+        begin, end = strip * STRIP, min(strip + chunk, stop) * STRIP
         for top in range(0, len(picks), TILE_ROWS):
             starts = picked_starts(picks, top, len(picks), depth)
             count = min(TILE_ROWS, len(picks) - top)
-            for panel in range(begin, end):
+            for panel in range(begin // TILE_WIDTH, end // TILE_WIDTH):
                 if shape == RBF:
                     sums = squared_distance_tile(left, starts, 1, panels, panel * depth * TILE_WIDTH, TILE_WIDTH, depth)
                 else:
@@ -64,13 +93,52 @@ def fill_block(
                         at = slots[top + row] * pitch + panel * TILE_WIDTH
                         store(block, at, sums[row] + load(block, at, TILE_WIDTH) if adds else sums[row])
             for row in range(top, top + count):
-                for panel in range(begin, end):
-                    at = slots[row] * pitch + panel * TILE_WIDTH
-                    store(block, at, _shaped(load(block, at, TILE_WIDTH), shape, gamma, coef0, degree))
+                for at in range(slots[row] * pitch + begin, slots[row] * pitch + end, STRIP):
+                    store(block, at, _shaped(load(block, at, STRIP), shape, gamma, coef0, degree))
 
 
 @kernel
-def fill_sparse_share(
+def spread_thin(thin: tuple[np.ndarray, ...], picks: np.ndarray, strips: np.ndarray) -> None:
+    """Write the rows `picks` as the columns of zeroed strips [strips, thin width + 1, STRIP], their norms last."""
+    bounds, features, values, norms = thin
+    for index in range(len(picks)):
+        strip, column = strips[index // STRIP], index % STRIP
+        for at in range(bounds[picks[index]], bounds[picks[index] + 1]):
+            strip[features[at], column] = values[at]
+        strip[-1, column] = norms[picks[index]]
+
+
+@kernel
+def fill_thin_share(
+    left: tuple[np.ndarray, ...],
+    picks: np.ndarray,
+    strips: np.ndarray,
+    first: int,
+    stop: int,
+    as_distances: bool,
+    adds: bool,
+    block: np.ndarray,
+    slots: np.ndarray,
+) -> None:
+    """Dot products or squared distances with the columns of strips[first:stop], as `spread_thin` wrote them."""
+    bounds, features, values, norms = left
+    for strip in range(first, stop):
+        columns = strips[strip]
+        for index in range(len(picks)):
+            row, share = picks[index], splat(np.float32(0), STRIP)
+            ahead = slots[min(index + 4, len(picks) - 1)] * block.shape[1] + strip * STRIP
+            for line in range(0, STRIP, 16):  # the CPU does not foresee writes that jump from row to row
+                prefetch_to_write(block, ahead + line)
+            for at in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
+                share = fma(load(columns, features[at] * STRIP, STRIP), values[at], share)
+            if as_distances:  # an overflow stays NaN here, and is a kernel value of zero in the end
+                share = maximum(0.0, fma(share, -2.0, load(columns[-1], 0, STRIP) + norms[row]))
+            to = slots[index] * block.shape[1] + strip * STRIP
+            store(block, to, share + load(block, to, STRIP) if adds else share)
+
+
+@kernel
+def fill_rare_share(
     left: tuple[np.ndarray, ...],
     picks: np.ndarray,
     postings: tuple[np.ndarray, ...],
@@ -86,14 +154,20 @@ def fill_sparse_share(
     for index in range(len(picks)):
         norm = 0.0
         for at in range(bounds[picks[index]], bounds[picks[index] + 1]):
+            soon = posting_bounds[features[min(at + 3, len(features) - 1)]]
+            prefetch(posting_bounds, features[min(at + 8, len(features) - 1)])
+            prefetch(posting_columns, soon)
+            prefetch(posting_values, soon)
             value = np.float64(values[at])
             norm += value * value
             for posting in range(np.uint64(posting_bounds[features[at]]), np.uint64(posting_bounds[features[at] + 1])):
                 dots[np.uint32(posting_columns[posting])] += value * posting_values[posting]
-        row = block[slots[index]]
-        for column in range(len(row)):
-            row[column] = max(norm + squared_norms[column] - 2 * dots[column], 0.0) if as_distances else dots[column]
-            dots[column] = 0.0
+        for column in range(0, block.shape[1], TILE_WIDTH):
+            share = load(dots, column, TILE_WIDTH)
+            if as_distances:
+                share = maximum(0.0, load(squared_norms, column, TILE_WIDTH) + norm - 2.0 * share)
+            store(block[slots[index]], column, convert(share, np.float32))
+            store(dots, column, splat(0.0, TILE_WIDTH))
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import scipy.sparse
@@ -12,9 +12,10 @@ from fenlei.base.estimator import Estimator
 from fenlei.base.parameters import Between, Count, NonNegative, Positive, fitted
 from fenlei.base.sample import Sample
 from fenlei.records import require, require_array, require_indices
-from fenlei.svm.common_columns import CommonColumns
-from fenlei.svm.expansion import MOST_DEGREE, Expansion, KernelFormula, precomputed_gram
-from fenlei.svm.gram import Gram
+from fenlei.svm.expansion import MOST_DEGREE, Expansion, KernelFormula, callable_gram, precomputed_gram
+from fenlei.svm.gram import FormulaGram, Gram
+from fenlei.svm.layout import Layout
+from fenlei.svm.long_fit import shown_if_long
 from fenlei.svm.nystroem import solve_on_landmarks
 from fenlei.svm.problem import Problem, Solution, warn_unless_converged
 from fenlei.svm.smo import Smo
@@ -54,11 +55,18 @@ class KernelMachine(Estimator):
     shrinking: bool = True
     cache_size: Positive = 200
     max_iter: Annotated[int, Between(-1)] = -1
-    verbose: bool | int = False
+    verbose: bool | int | None = None
 
     expansion_: Expansion = fitted()
     dual_objective_: np.ndarray = fitted()
     n_iter_: np.ndarray = fitted()
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        if self.verbose is not None:
+            return super().fit(X, y, sample_weight)
+        sample = self.read_sample(X, y, sample_weight)
+        with shown_if_long(self.new_context(), type(self).__name__) as context:
+            return self.fit_sample(sample, context)
 
     def _open_kernel(self, sample: Sample, threads: int) -> tuple[KernelFormula, MatrixRecipe | None, Gram]:
         name = self.kernel if isinstance(self.kernel, str) else "callable"
@@ -75,9 +83,10 @@ class KernelMachine(Estimator):
             formula.gamma = _scaled_gamma(recipe, matrix, sample.repeats, self.standardize, threads)
         else:
             formula.gamma = 1 / max(recipe.width, 1) if self.gamma == "auto" else float(self.gamma)
-        if name != "callable":
-            matrix = CommonColumns(matrix).made_dense(matrix)
-        return formula, recipe, formula.gram(matrix, matrix, self.kernel)  # type: ignore[arg-type]
+        if callable(self.kernel):
+            return formula, recipe, callable_gram(self.kernel, matrix, matrix)
+        points = Layout(matrix, formula.form).arrange(matrix)
+        return formula, recipe, FormulaGram(formula.form, points, points)
 
     def _solve(self, gram: Gram, problem: Problem, ranks: np.ndarray, context: FitContext) -> Solution:
         """The landmarks are the rows of lowest `ranks`, so that problems which share rows share landmarks."""

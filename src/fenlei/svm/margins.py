@@ -44,7 +44,7 @@ class MarginClassifier(Classifier):
     """A learner calls `_hold_contests` in its fit, and writes `_outputs`."""
 
     probability: bool = False
-    verbose: bool | int = False
+    verbose: bool | int | None = False
 
     sigmoids_: np.ndarray | None = fitted()  # [slope and offset, contests]
 
@@ -66,9 +66,18 @@ class MarginClassifier(Classifier):
         raise NotImplementedError
 
     def _hold_contests(
-        self, sample: Sample, costs: np.ndarray, solve: _Solver, score: _Scorer, context: FitContext
+        self,
+        sample: Sample,
+        costs: np.ndarray,
+        solve: _Solver,
+        score: _Scorer,
+        context: FitContext,
+        most_at_once: int | None = None,
     ) -> list[Solution]:
-        """Solve each contest on all the rows and, for probabilities, again on each fold."""
+        """Solve each contest on all the rows and, for probabilities, again on each fold.
+
+        Threads beyond `most_at_once` help inside the contests.
+        """
         contests = contests_of(sample.class_count, self._is_pairwise)
         folds = context.plan.folds(sample, _CALIBRATION_FOLDS, context.seed) if self.probability else []
         parts = [np.arange(len(sample)), *(training for training, _ in folds)]
@@ -78,7 +87,8 @@ class MarginClassifier(Classifier):
         def hold(task: tuple[int, Contest], context: FitContext) -> Solution:
             part, contest = task
             rows = parts[part][_entrants(labels[part], contest)]
-            return solve(Problem.of_sides(rows, sample.y[rows] == contest[0], costs[rows]), context)
+            problem = Problem.of_sides(rows, sample.y[rows] == contest[0], costs[rows])
+            return solve(problem, dataclasses.replace(context, threads=threads_each))
 
         def calibrate(index: int, context: FitContext) -> np.ndarray:
             all_rows, scores = [np.empty(0, np.int64)], [np.empty(0)]
@@ -90,8 +100,11 @@ class MarginClassifier(Classifier):
             return fit_sigmoid(np.concatenate(scores), sample.y[rows] == contests[index][0], weights[rows])
 
         tasks = list(itertools.product(range(len(parts)), contests))
-        with serial_blas, shown(context, type(self).__name__, self.verbose) as context:
-            solutions = context.map(hold, tasks) if len(tasks) > 1 else [hold(tasks[0], context)]
+        at_once = min(context.threads, len(tasks), most_at_once or len(tasks))
+        threads_each = context.threads // at_once
+        with serial_blas, shown(context, type(self).__name__, bool(self.verbose)) as context:
+            abreast = dataclasses.replace(context, threads=at_once)
+            solutions = abreast.map(hold, tasks) if len(tasks) > 1 else [hold(tasks[0], context)]
             quiet = dataclasses.replace(context, progress=None)
             self.sigmoids_ = np.column_stack(quiet.map(calibrate, range(len(contests)))) if self.probability else None
         return solutions[: len(contests)]

@@ -12,6 +12,8 @@ from fenlei.svm.gram import one_output
 from fenlei.svm.machine import KernelMachine
 from fenlei.svm.margins import MarginClassifier, contests_of
 
+_ALL_CACHES_BYTES = 1 << 30  # or memory would grow with the cores
+
 
 class SVC(KernelMachine, MarginClassifier):
     """The widest margin between classes in a kernel's space, at a price of `C` for each unit that a row intrudes.
@@ -41,12 +43,15 @@ class SVC(KernelMachine, MarginClassifier):
         self.is_pairwise_ = self.multi_class == "ovo" and sample.class_count > 2
         formula, recipe, gram = self._open_kernel(sample, context.threads)
         ranks = context.random().random(len(sample))
+        rows = np.sort(np.bincount(sample.y))[-2:].sum() if self.is_pairwise_ else len(sample)
+        cache_bytes = min(self.cache_size * 2**20, 4.0 * rows * rows)
         solutions = self._hold_contests(
             sample,
             self.C * sample.weights,
             lambda problem, context: self._solve(gram, problem, ranks, context),
             lambda found, rows, context: gram.expand(one_output(found.coefficients), found.terms, rows, context)[:, 0],
             context,
+            most_at_once=int(_ALL_CACHES_BYTES // cache_bytes) + 1,
         )
         support = self._keep(formula, recipe, sample, solutions)
         self.n_support_ = np.bincount(self.present_[sample.y[support]], minlength=len(self.classes_))

@@ -27,7 +27,7 @@ class SVR(Regressor, KernelMachine):
         formula, recipe, gram = self._open_kernel(sample, context.threads)
         costs = self.C * sample.weights
         problem = Problem(np.arange(len(sample)), sample.y, -costs, costs, float(self.epsilon))
-        with serial_blas, shown(context, "SVR", self.verbose) as context:
+        with serial_blas, shown(context, "SVR", bool(self.verbose)) as context:
             solution = self._solve(gram, problem, context.random().random(len(sample)), context)
         self._keep(formula, recipe, sample, [solution])
 

@@ -61,7 +61,7 @@ def bare_product(data, threads):
 
 
 def default_quality():
-    """The lines of a table: the mean of three seeds, beside the results in reference.csv."""
+    """The lines of a table: one seed, beside the results in reference.csv."""
     from fenlei import MLPClassifier
 
     reference = pd.read_csv(datasets.DATA / "reference.csv").set_index(["peer", "dataset"]).loc["lightgbm"]
@@ -69,8 +69,8 @@ def default_quality():
     yield "| --- " * 5 + "|"
     for name in [*reference.index, "fashion:60000"]:
         data = datasets.load(name)
-        models = (MLPClassifier(random_state=seed).fit(data.X, data.y) for seed in range(3))
-        loss, accuracy = pd.DataFrame(scores(m.predict_proba(data.X_test), data.y_test) for m in models).mean()
+        model = MLPClassifier(random_state=0).fit(data.X, data.y)
+        loss, accuracy = scores(model.predict_proba(data.X_test), data.y_test).values()
         if name not in reference.index:
             yield f"| {name} | {loss:.4f} | | {accuracy:.4f} | |"
             continue

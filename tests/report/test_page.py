@@ -78,6 +78,16 @@ def test_a_text_column(report):
     assert re.search(r"note text, [\d,]+ terms", text) and "present →" in text
 
 
+def test_the_formats_of_a_file_s_dates_and_decimals_are_shown(report, tmp_path):
+    lines = [f"{n % 28 + 1:02}/03/2024;{n % 2},{n}5;{n % 7};{'ab'[n % 2]}" for n in range(60)]
+    (tmp_path / "rows.csv").write_text("\n".join(["day;price;count;label", *lines]))
+    frame = fenlei.read_table(tmp_path / "rows.csv")
+    X, y = frame.drop("label"), frame["label"]
+    text = report(fenlei.evaluate(fenlei.GaussianNB().fit(X, y), X, y))
+    assert "day date (%d/%m/%Y) price number (decimal-comma) count number Repeating" in text
+    assert "price ≤ " in text and "On 20 rows that it did not learn from" in text
+
+
 def test_a_notebook_shows_estimators_and_results(customers, words):
     X, y = customers[0].drop(columns="email"), customers[1]
     model = fenlei.C45Classifier()

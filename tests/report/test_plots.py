@@ -92,7 +92,7 @@ def test_a_tree_has_a_box_for_each_node():
     ax = plot.tree(fenlei.ID3Classifier().fit(X[["sky"]], X.sky == "b"))
     assert sorted(text.get_text().split("\n")[0] for text in ax.texts) == ["all rows", "sky = a", "sky = b", "sky = c"]
     ax = plot.tree(fenlei.DecisionTreeRegressor().fit(X[["heat"]], X.heat > 1.1), max_depth=1)
-    assert ax.texts[0].get_text() == "heat <= 1.1667\n0\n33.3% of rows"
+    assert ax.texts[0].get_text() == "heat ≤ 1.1667\n0\n33.3% of rows"
 
 
 def test_regions_show_an_svm_s_margin_and_support_vectors():

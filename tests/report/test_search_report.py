@@ -67,3 +67,8 @@ def test_the_leaderboard_is_drawn_and_shown(model):
     ax = fenlei.plot.leaderboard(model, ax=Figure().add_subplot())
     assert list(ax.lines[0].get_xdata()) == [entry["log_loss"] for entry in model.leaderboard_]
     assert model.leaderboard_[0]["name"] in model._repr_html_()
+
+
+def test_a_small_table_s_missing_shares_count_every_row(model, customers, report):
+    spend = customers[0].iloc[:, 1]
+    assert f"{spend.name} number {spend.isna().mean():.1%}" in report(model)

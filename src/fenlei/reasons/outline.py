@@ -1,6 +1,7 @@
 """A single tree as nested branches in words, to be drawn or listed."""
 
 import dataclasses
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -45,10 +46,14 @@ def outline(model: SingleTree, max_depth: int) -> Branch:
             if kind == Kind.TEXT and 0 <= tree.threshold[node] < 1:
                 tests = ["absent", "present"]
         shown = enumerate(tests if depth < max_depth else [], int(tree.first_child[node]))
-        children = [branch(child, test, depth + 1) for child, test in shown]
+        children = [branch(child, _typeset(test), depth + 1) for child, test in shown]
         return Branch(test, tree.cover[node] / tree.cover[0], tree.value[node], labels, column, children)
 
     return branch(0, "", 0)
+
+
+def _typeset(test: str) -> str:
+    return re.sub("^!=", "≠", re.sub("^<=", "≤", test))
 
 
 def _rounded(threshold: float, is_date: bool) -> float:

@@ -29,4 +29,4 @@ def _parts(name: str, shown: Any) -> list[Any]:
     if hasattr(shown, "tree_"):
         outlines = (outline(shown, depth) for depth in (4, 3, 2, 1, 0))
         root = next(root for root in outlines if len(list(root.leaves())) <= _MOST_LEAVES)
-    return [shown, readings_of(shown.schema_, None), answer, root]
+    return [shown, readings_of(shown.schema_), answer, root]

@@ -84,18 +84,17 @@ def assess(result: Scored) -> Assessment:
         model, held = result.model, result.sample
         return Assessment(answer, readings_of(model.schema_, held), insights_of(model, held, None) if held else None)
     if (probe := result.held_out_.probe) is None:
-        return Assessment(answer, readings_of(result.schema_, None), None)
-    return Assessment(
-        answer, readings_of(result.schema_, probe.train), insights_of(probe.model, probe.held, probe.train)
-    )
+        return Assessment(answer, readings_of(result.schema_), None)
+    readings = readings_of(result.schema_, probe.train, probe.held)
+    return Assessment(answer, readings, insights_of(probe.model, probe.held, probe.train))
 
 
-def readings_of(schema: Schema, sample: Sample | None) -> list[Reading]:
+def readings_of(schema: Schema, *samples: Sample | None) -> list[Reading]:
     sizes = {column: len(categories.levels) for column, categories in schema.categories.items()}
     sizes |= {column: len(vocabulary) for column, vocabulary in schema.vocabularies.items()}
     missing = {}
-    if sample:
-        missing = dict(zip(schema.dense_columns.tolist(), np.isnan(sample.table.dense).mean(axis=0), strict=True))
+    if is_missing := [np.isnan(sample.table.dense) for sample in samples if sample]:
+        missing = dict(zip(schema.dense_columns.tolist(), np.vstack(is_missing).mean(axis=0), strict=True))
     return [
         Reading(name, schema.kind(at).name.lower(), schema.formats.get(name), sizes.get(at), missing.get(at))
         for at, name in enumerate(map(schema.name, range(schema.width)))

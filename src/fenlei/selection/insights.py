@@ -28,6 +28,7 @@ _TREE_DEPTH = 3
 @dataclasses.dataclass(eq=False)
 class SmallTree:
     root: Branch
+    rows: int  # that it was scored on
     accuracy: float
     model_accuracy: float  # on the same rows
 
@@ -50,7 +51,7 @@ def insights_of(model: Classifier, held: Sample, train: Sample | None) -> Insigh
     positions = {schema.name(column): column for column in range(schema.width)}
     ranked = np.array([positions[name] for name in importances.columns])
     sweep = Sweep(_POINTS, int(np.clip(predictions // (_EFFECTS * _POINTS), _FEWEST_ROWS, 1000)))
-    swept = ranked[(importances.increase > importances.error) & (schema.kinds[ranked] < Kind.TEXT)][:_EFFECTS]
+    swept = ranked[(importances.increase > 2 * importances.error) & (schema.kinds[ranked] < Kind.TEXT)][:_EFFECTS]
     effects = [_common(sweep.dependence(model, held.table, column, model.threads), len(held)) for column in swept]
 
     if train is None:
@@ -93,4 +94,5 @@ def _small_tree(model: Classifier, held: Sample, train: Sample, ranked: np.ndarr
     if not (root := outline(tree, _TREE_DEPTH)).children:
         return None
     guesses = tree.predict_table(held.table.narrowed(narrow), 1), model.predict_table(held.table, model.threads)
-    return SmallTree(root, *(float(np.average(guess == held.y, weights=held.weights)) for guess in guesses))
+    accuracies = (float(np.average(guess == held.y, weights=held.weights)) for guess in guesses)
+    return SmallTree(root, len(held), *accuracies)

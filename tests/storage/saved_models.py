@@ -16,16 +16,20 @@ import scipy.sparse
 
 import fenlei
 from contract.estimators import CLASSES, make, mixed, output, target_for
+from fenlei.selection.features.chain import KINDS
 
 FOLDER = Path(__file__).with_name("models")
 ROWS = "rows.parquet"
 NUMBERS = ["amount", "visits", "member"]
 SMALL = {"n_estimators": 3, "hidden_layer_sizes": (4,), "n_components": 2}
 
+TWO_MODELS = [fenlei.KNeighborsClassifier(), fenlei.LogisticRegression()]
+DERIVED = {"models": [fenlei.DecisionTreeClassifier(max_depth=2)], "features": list(KINDS)}
 
-def small_table():
+
+def small_table(rows=45):
     """Each kind of column, and a category of many levels."""
-    X, y = mixed(rows=45)
+    X, y = mixed(rows)
     notes = [
         f"{'abc'[label]} {'de'[row % 2]} {'fgh'[row // 2 % 3]} {'ij'[row // 6 % 2]}" for row, label in enumerate(y)
     ]
@@ -46,9 +50,13 @@ class Case:
     parameters: dict = dataclasses.field(default_factory=dict)
     table: str = "mixed"
     classes: int = 3
+    rows: int = 45
+    has_interaction: bool = False
 
     def fit(self):
-        X, y = small_table()
+        X, y = small_table(self.rows)
+        if self.has_interaction:
+            y = (X["amount"].fill_null(0) > X["visits"]).cast(int).to_numpy()
         tables = {"codes": X, "mixed": X.drop("code"), "dense": X.drop("code", "note"), "numbers": X.select(NUMBERS)}
         X = as_sparse(X) if self.table == "sparse" else tables[self.table]
         model = make(self.kind)
@@ -60,6 +68,8 @@ class Case:
 CASES = {kind.__name__: Case(kind) for kind in CLASSES} | {
     "AdaBoostClassifier-real": Case(fenlei.AdaBoostClassifier, {"algorithm": "real", "estimator": None}, classes=2),
     "AdaBoostClassifier-bayes": Case(fenlei.AdaBoostClassifier, {"estimator": fenlei.GaussianNB()}, "numbers"),
+    "AutoClassifier-blend": Case(fenlei.AutoClassifier, {"models": TWO_MODELS, "trials": 2}, "numbers", 2),
+    "AutoClassifier-derived": Case(fenlei.AutoClassifier, DERIVED, "codes", rows=300, has_interaction=True),
     "BaggingClassifier-columns": Case(fenlei.BaggingClassifier, {"max_features": 0.6, "oob_score": True}),
     "GradientBoostingClassifier-codes": Case(fenlei.GradientBoostingClassifier, {"min_samples_leaf": 2}, "codes", 2),
     "GradientBoostingClassifier-sparse": Case(fenlei.GradientBoostingClassifier, {"min_samples_leaf": 2}, "sparse"),

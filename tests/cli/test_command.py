@@ -108,6 +108,7 @@ def test_show_finds_training_rows_in_a_nested_model(run, trained, monkeypatch):
         ("predict penguins.fenlei penguins.csv --out penguins.fenlei", "is an input"),
         ("predict penguins.fenlei nothing.csv --out out.csv", "nothing.csv: No such file"),
         ("predict penguins.fenlei . --out out.parquet", "part of the input"),
+        ("predict penguins.fenlei penguins.csv --out out.xls", "cannot write .xls"),
         ("predict penguins.csv penguins.csv", "not a fenlei model"),
         ("evaluate penguins.fenlei odd.csv", "no column 'species'"),
         ("show nothing", "No such file"),

@@ -1,5 +1,9 @@
+import bz2
 import datetime as dt
+import gzip
 import io
+import lzma
+import zipfile
 
 import polars as pl
 
@@ -33,3 +37,14 @@ def table_bytes(table, name):
     file = io.BytesIO()
     write_table(table.iter_slices(2), file, name)
     return file.getvalue()
+
+
+def zipped(content, *names):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in names or ("data/", "data/table", "__MACOSX/data/._table"):
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+    return file.getvalue()
+
+
+PACKERS = {"gzip": gzip.compress, "bzip2": bz2.compress, "xz": lzma.compress, "zip": zipped}

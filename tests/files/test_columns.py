@@ -50,6 +50,18 @@ MEANINGS = [
     (["R$ 1.234,50", "R$ 3"], [1234.5, 3], "decimal-comma R$"),
     (["2024-01", "2023-12"], [dt.date(2024, 1, 1), dt.date(2023, 12, 1)], "%Y-%m"),
     (["2011-12", "2012-13"], None, "string"),
+    (["01/2024"], [dt.date(2024, 1, 1)], "%m/%Y"),
+    (["Jan 2024", "March 2024"], [dt.date(2024, 1, 1), dt.date(2024, 3, 1)], "%B %Y"),
+    (["Dec-2011"], [dt.date(2011, 12, 1)], "%B-%Y"),
+    (["Spring 2024", "May 2024"], None, "string"),
+    (["1.2.3", "2.10.1", "2.10.11"], None, "string"),
+    (["1/31/49", "1/31/50"], [dt.date(2049, 1, 31), dt.date(1950, 1, 31)], "%m/%d/%y"),
+    (["31JAN2024"], [DAY], "%d %B %Y"),
+    (["2024. 1. 31."], [DAY], "%Y.%m.%d."),
+    (["Wednesday, January 31, 2024"], [DAY], "%A, %B %d, %Y"),
+    (["Wed, 31 Jan 2024 10:00:00 GMT"], [dt.datetime(2024, 1, 31, 10)], "%A, %d %B %Y"),
+    ([" $ -   ", "$-", " $ 1,200.50 ", " $ (35.00)", "-"], [0, 0, 1200.5, -35, None], "decimal-point $"),
+    ([" -   € ", " -   € ", " 1.200,50 € "], [0, 0, 1200.5], "decimal-comma €"),
     (["12,5 kg", "3 kg"], [12.5, 3], "decimal-comma kg"),
     (["00123", "456"], ["00123", "456"], "string"),
     (["89012345678901234567890", "89012345678901234567891"], None, "string"),
@@ -195,3 +207,17 @@ def test_a_column_that_the_model_does_not_use_is_never_refused(read, train):
     later = read(like=train(first_name=["a", "b"]), **{"First Name": ["a"] * 3}, other=["1.5", "2.5", "3,5"])
     assert later.row(2)[:2] == ("a", "3,5")
     assert later.columns[0] == "first_name"
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"), [(["Yes", "yes", "Yes", "No", "NO", "No"], "Yes Yes Yes No No No"), ([*"yYyn"], "y y y n")]
+)
+def test_a_label_has_one_spelling(read, cells, labels):
+    with pytest.warns(FileWarning, match="verbatim"):
+        assert read(x=cells, formats={"x": "label"})["x"].to_list() == labels.split()
+    assert read(x=cells, formats={"x": "verbatim"})["x"].to_list() == cells
+
+
+@pytest.mark.parametrize("cells", [["a", "A", "y", "Y"], ["AA", "Aa", "aa"], ["lower", "LOWER"]])
+def test_labels_whose_case_is_their_meaning(read, cells):
+    assert read(x=cells, formats={"x": "label"})["x"].to_list() == cells

@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 import xlsxwriter
-from files.samples import ARFF, LIBSVM, TABLE, table_bytes
+from files.samples import ARFF, LIBSVM, PACKERS, TABLE, table_bytes
 
 from fenlei import GradientBoostingClassifier, read_table
 from fenlei.table.files.reading import read_batches
@@ -88,8 +88,7 @@ SEEDS = {
     "libsvm": LIBSVM.encode(),
     "json": TABLE.write_ndjson().encode(),
     "xlsx": table_bytes(TABLE, "a.xlsx"),
-    "gzip": table_bytes(TABLE, "a.csv.gz"),
-}
+} | {packing: pack(table_bytes(TABLE, "a.csv")) for packing, pack in PACKERS.items()}
 
 
 def mutated(content, random):

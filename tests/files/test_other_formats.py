@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 import scipy.io.arff
 import xlsxwriter
-from files.samples import ARFF, LIBSVM, TABLE, table_bytes
+from files.samples import ARFF, LIBSVM, PACKERS, TABLE, table_bytes, zipped
 from polars.testing import assert_frame_equal
 
 from fenlei import GradientBoostingClassifier, read_table
@@ -34,7 +34,7 @@ def read(tmp_path):
     return read_content
 
 
-@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.CSV.gz", "a.parquet", "a.xlsx"])
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.CSV.gz", "a.parquet", "a.xlsx", "a.jsonl"])
 def test_what_is_written_is_read_back(read, name):
     assert_frame_equal(read(table_bytes(TABLE, name)), TABLE, rel_tol=1e-15, abs_tol=0)
 
@@ -128,3 +128,21 @@ def test_text_stays_text_in_a_spreadsheet():
     assert pl.read_excel(table_bytes(table, "a.xlsx"))["=name"].to_list() == cells
     assert b"<f" not in sheet
     assert b"hyperlink" not in sheet
+
+
+@pytest.mark.parametrize("packing", PACKERS)
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+def test_a_compressed_file(read, packing, name):
+    assert_frame_equal(read(PACKERS[packing](table_bytes(TABLE, name))), TABLE)
+
+
+def test_what_holds_no_one_table_is_named(read):
+    with pytest.raises(ValueError, match="a zip of 2 files"):
+        read(zipped(b"a,b\n1,2\n", "train.csv", "test.csv"))
+    with pytest.raises(ValueError, match="HTML or XML"):
+        read("<html><table>\n<tr><td>1</td><td>x y</td></tr>\n")
+
+
+def test_quotes_after_a_backslash(read):
+    table = read("a,note,y\n" + "".join(f'{row},"say \\"hi\\", ok",p\n' for row in range(3)))
+    assert table.rows(named=True)[2] == {"a": 2, "note": 'say "hi", ok', "y": "p"}

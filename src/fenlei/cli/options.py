@@ -18,7 +18,7 @@ Data = Annotated[
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.", readable=False)]
 Out = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx; by default CSV is printed.", readable=False),
+    typer.Option(metavar="FILE", help="A .csv, .tsv, .xlsx, .parquet or .jsonl; or CSV is printed.", readable=False),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Report = Annotated[

@@ -1,15 +1,19 @@
 """A file's content as bytes that can be read again, and its text as UTF-8."""
 
+import bz2
 import contextlib
+import errno
 import gzip
 import io
+import lzma
 import os
 import re
 import shutil
 import sys
 import tempfile
+import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,6 +28,27 @@ _ENCODINGS = (
     *("cp874", "cp932", "cp949", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
 )
 _CHUNK = 1 << 18
+
+
+def _is_workbook(file: IO[bytes]) -> bool:
+    return not {"[Content_Types].xml", "mimetype"}.isdisjoint(zipfile.ZipFile(file).namelist())
+
+
+def _only_member(file: IO[bytes]) -> IO[bytes]:
+    archive = zipfile.ZipFile(file)
+    names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX/)", name)]
+    if len(names) != 1:
+        raise ValueError(f"it is a zip of {len(names):,} files; unpack it, and give the one that holds the table")
+    return archive.open(names[0])
+
+
+_PACKINGS: dict[str, tuple[bytes, Callable[..., Any]]] = {
+    "gzip": (rb"\x1f\x8b", gzip.open),
+    "bzip2": (rb"BZh[1-9]1AY&SY", bz2.open),
+    "xz": (rb"\xfd7zXZ", lzma.open),
+    "zip": (rb"PK\x03\x04", _only_member),
+}
+_DAMAGE = (EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
 def scratch_file() -> Any:
@@ -48,16 +73,22 @@ def open_content(path: str | os.PathLike[str], files: contextlib.ExitStack) -> I
     if not file.seekable() or file.tell():
         pipe, file = file, files.enter_context(scratch_file())
         shutil.copyfileobj(pipe, file)
-    if from_start(file, 2) != b"\x1f\x8b":
+    start = from_start(file, 10)
+    name = next((name for name, (signature, _) in _PACKINGS.items() if re.match(signature, start)), None)
+    if name is None:
         return file
     unpacked, packed_size = files.enter_context(scratch_file()), size_of(file)
     file.seek(0)
     try:
-        with gzip.open(file) as packed:
+        if name == "zip" and _is_workbook(file):
+            return file
+        with _PACKINGS[name][1](file) as packed:
             while unpacked.write(packed.read(1 << 22)):
                 check_unpacked(unpacked.tell(), packed_size)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise ValueError(f"it is a damaged gzip file ({error})") from None
+    except (OSError, *_DAMAGE) as error:
+        if getattr(error, "errno", None) not in (None, errno.EINVAL):  # such as a full disk; not a seek to nowhere
+            raise
+        raise ValueError(f"it is a damaged {name} file ({error})") from None
     return unpacked
 
 

@@ -8,7 +8,8 @@ import polars as pl
 from fenlei.table.files.marks import is_missing_value
 
 DATE_SHAPE = (
-    r"^(\d{1,4}[-/.年] ?\d{1,2}[-/.月] ?\d{1,4}|\d{1,2}[- ]\p{L}{3,9}[- ]\d{2}|\p{L}{3,9} \d{1,2},? \d{4}|\d{1,2}:\d\d)"
+    r"^(\d{1,4}[-/.年] ?\d{1,2}[-/.月] ?\d{1,4}|\d{1,2}:\d\d|\d\d[A-Z]{3}\d{4}"
+    r"|(\p{L}{3,9}, )?(\d{1,2}[- ]\p{L}{3,9}[- ]\d{2}|\p{L}{3,9} \d{1,2},? \d{4}))"
 )
 ISO = "%Y-%m-%d"
 CLOCK = "%H:%M"  # a time of day with no date
@@ -16,14 +17,22 @@ SERIAL = "serial-date"  # days since 30 December 1899, as a spreadsheet shows a 
 PATTERNS = (
     *(ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d.%m.%Y", "%d.%m.%y"),
     *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y", "%y-%m-%d"),
-    *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y"),
+    *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y", "%Y.%m.%d."),
+    *("%A, %B %d, %Y", "%A, %d %B %Y"),
 )
+MONTHS = {  # by their shapes
+    r"(19|20)[0-9]{2}-[01][0-9]": "%Y-%m",
+    r"[01][0-9]/(19|20)[0-9]{2}": "%m/%Y",
+    r"[A-Za-z]{3,9} (19|20)[0-9]{2}": "%B %Y",
+    r"[A-Za-z]{3,9}-(19|20)[0-9]{2}": "%B-%Y",
+}
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
-_ZONED = ("%H:%M:%S%.f%#z", "%H:%M:%S%.f %#z", "%H:%M%#z", "%H:%M:%S%.f UTC")
+_ZONED = ("%H:%M:%S%.f%#z", "%H:%M:%S%.f %#z", "%H:%M%#z", "%H:%M:%S%.f UTC", "%H:%M:%S GMT")
 _TIMES = ("", *(gap + clock for clock in _CLOCKS + _ZONED for gap in " T"), *(f", {clock}" for clock in _CLOCKS))
 _SERIAL_SHAPE = r"^[1-6][0-9]{4}([.,][0-9]+)?$"  # from 1927 to 2091
 _STRIPPED = pl.first().str.strip_chars()
 _FEW_CELLS = 1000
+_LAST_SHORT_YEAR = 2049  # as on Windows: 50 is 1950
 _CLOCK_PART = r"(T|,? )\d{1,2}:\d\d.*$"
 
 
@@ -50,6 +59,9 @@ def _parse(cells: pl.Expr, pattern: str) -> pl.Expr:
         days = cells.str.extract(_SERIAL_SHAPE, 0).str.replace(",", ".", literal=True).cast(pl.Float64)
         return pl.datetime(1899, 12, 30) + pl.duration(seconds=(days * 86_400).round().cast(pl.Int64))
     moments = cells.str.to_datetime(pattern, time_unit="us", strict=False).dt.replace_time_zone(None)
+    if "%y" in pattern:
+        moments = pl.when(moments.dt.year() > _LAST_SHORT_YEAR).then(moments.dt.offset_by("-100y")).otherwise(moments)
+        return pl.when(~cells.str.contains(r"^\d+\.\d+\.\d$")).then(moments)  # 1.2.3 is a version
     return pl.when(moments.dt.year() >= 1000).then(moments)  # %Y also takes "24", as the year 24
 
 

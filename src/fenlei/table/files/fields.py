@@ -39,6 +39,12 @@ def records(lines: list[str], separator: str, may_go_on: bool = False) -> Iterat
 def _split(line: str, separator: str) -> list[str]:
     """One line whose quotes break the rules. A quote counts only where a pair of them encloses a whole field."""
     mark = re.escape(separator)
-    field = re.compile(rf' *"((?:[^"]|"")*+)" *(?:{mark}|$)|([^{mark}]*)(?:{mark}|$)')
-    line = line.rstrip("\r\n") + separator
-    return [found[2] if found[1] is None else found[1].replace('""', '"') for found in field.finditer(line) if found[0]]
+    field = re.compile(rf'(?: *"((?:[^"]|"")*+)" *| *"((?:[^"\\]|\\.)*+)" *|([^{mark}]*))(?:{mark}|$)')
+    return [_unquoted(*found.groups()) for found in field.finditer(line.rstrip("\r\n") + separator) if found[0]]
+
+
+def _unquoted(doubled: str | None, escaped: str | None, bare: str) -> str:
+    """Inside quotes, a quote is doubled; or it follows a backslash, as Spark and MySQL write it."""
+    if escaped is not None:
+        return re.sub(r'\\(["\\])', r"\1", escaped)
+    return bare if doubled is None else doubled.replace('""', '"')

@@ -9,10 +9,13 @@ from fenlei.table.files.marks import is_missing_cell, is_missing_value
 WHOLE, POINT, COMMA = "number", "decimal-point", "decimal-comma"  # whole numbers reveal no decimal mark
 CONVENTIONS = (WHOLE, POINT, COMMA)
 _CURRENCY = r"([A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|CNY|RMB|JPY|INR|Rs\.?|kr\.?)"  # those that go before the number
-NUMBER_SHAPE = rf"^[-+−(]?\s?({_CURRENCY}\s?)?[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\)?(\s?[^\d\s][^\d]{{0,11}})?$"
+_NO_MONEY = r"^(\p{Sc}\s*-|-\s*\p{Sc})$"  # zero, in a spreadsheet's accounting format
+NUMBER_SHAPE = (
+    rf"^[-+−(]?\s?({_CURRENCY}\s?)?[-+−(]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\)?(\s?[^\d\s][^\d]{{0,11}})?$|{_NO_MONEY}"
+)
 EITHER_MARK = r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # 16.100 may be 16.1 or 16100
 
-_UNIT = rf"^[-+(]?\s?{_CURRENCY}|\d\s?([\p{{L}}\p{{Sc}}%°][^\d]{{0,11}})$"
+_UNIT = rf"^[-+(]?\s?{_CURRENCY}|(?:\d\s?|^-\s*)([\p{{L}}\p{{Sc}}%°][^\d]{{0,11}})$"
 _GROUP_MARKS = {WHOLE: "[ '’]", POINT: "[, '’]", COMMA: "[. '’]"}
 _FRACTIONS = {WHOLE: "", POINT: r"(\.\d*)?([eE][-+]?\d+)?", COMMA: r"(,\d*)?([eE][-+]?\d+)?"}
 
@@ -57,7 +60,7 @@ def _bare(cells: pl.Series, convention: str, unit: str) -> pl.Series:
     group = _GROUP_MARKS[convention]
     text = pl.first().str.strip_chars().str.normalize("NFKC").str.replace("−", "-", literal=True)
     if unit:
-        text = text.str.replace(rf"\s?{pl.escape_regex(unit)}\s?", "")
+        text = text.str.replace(_NO_MONEY, "0").str.replace(rf"\s?{pl.escape_regex(unit)}\s?", "")
     text = text.str.replace(r"^\((.*)\)$", "-$1")  # as accountants write a negative amount
     text = text.str.replace(r"^(\d.*)-$", "-$1")  # and as SAP does
     proper = rf"^[-+]?([1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}|\d*){_FRACTIONS[convention]}$"

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
@@ -23,6 +24,7 @@ _SIGNED_TEXTS = (
     (json_lines.SIGNATURE, json_lines.read_json_lines),
     (libsvm.SIGNATURE, libsvm.read_libsvm),
 )
+_MARKUP = re.compile(r"\s*<(\?xml|!doctype|html|table)[\s>]", re.IGNORECASE)  # as web programs export an ".xls"
 _SIGNATURE_BYTES = 1 << 18
 _readers: set[int] = set()  # this process, and any that read a file before it was forked from them
 
@@ -36,7 +38,7 @@ def read_table(
     encoding: str | None = None,
     header: bool | None = None,
 ) -> FileFrame:
-    """Read CSV, TSV, xlsx, Parquet, JSON Lines, ARFF or LIBSVM, gzipped or not, as a Polars frame.
+    """Read CSV, TSV, xlsx, Parquet, JSON Lines, ARFF or LIBSVM, compressed or not, as a Polars frame.
 
     `path` may also be a folder of Parquet files, or `-` for standard input.
     Each column's format is decided from all its cells. A model fitted on the frame stores those formats, and `like`
@@ -99,6 +101,8 @@ def _content(
     with text_of(file) as text:
         if not (first := text.read(_SIGNATURE_BYTES)):
             raise ValueError("it is empty")
+        if _MARKUP.match(first):
+            raise ValueError("it is HTML or XML, whatever its name; open it in a spreadsheet, and save it as xlsx")
         for signature, read in _SIGNED_TEXTS:
             if signature.match(first):
                 return read(first + text.read(), expectations)

@@ -7,7 +7,7 @@ import re
 import numpy as np
 import polars as pl
 
-from fenlei.table.files.dates import DATE_SHAPE, ISO, SERIAL, likely_patterns, parse_dates
+from fenlei.table.files.dates import DATE_SHAPE, ISO, MONTHS, SERIAL, likely_patterns, parse_dates
 from fenlei.table.files.marks import MISSING_STRINGS, is_missing_cell, is_missing_value
 from fenlei.table.files.numbers import (
     COMMA,
@@ -26,7 +26,6 @@ _FEW_LEVELS = 10
 _FEW_STRAYS = 3
 MOST_STRAY_SPELLINGS = 1000
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+([eE][-+]?[0-9]+)?)?")
-_MONTH = re.compile(r"(19|20)[0-9]{2}-[01][0-9]")
 _TELLING_SHAPES = (r"^[^\p{L}<>]+$", NUMBER_SHAPE, DATE_SHAPE)  # of a stray that another format may read
 _SPREADSHEET_TRUTHS = {"true": True, "false": False, "wahr": True, "falsch": False, "vrai": True, "faux": False}
 _SPREADSHEET_TRUTHS |= {"verdadero": True, "falso": False, "vero": True, "verdadeiro": True}
@@ -157,8 +156,8 @@ class Column:
         has_digits = bool(re.search(r"\d", "".join(self._some)))
         if plain := self._plain_numbers():
             fitting = [] if self._holds_codes(plain) else [plain]
-        elif all(map(_MONTH.fullmatch, self._some)):
-            fitting = [reading for reading in [self.read("%Y-%m")] if reading.strays.is_empty()]
+        elif months := [MONTHS[shape] for shape in MONTHS if all(re.fullmatch(shape, cell) for cell in self._some)]:
+            fitting = [reading for reading in map(self.read, months) if reading.strays.is_empty()]
         elif has_digits and 2 * sample.str.contains(DATE_SHAPE).sum() > len(sample):
             fitting = [reading for reading in _best(self.dates()) if _outweighs_strays(reading)]
         elif has_digits and 2 * sample.str.contains(NUMBER_SHAPE).sum() > len(sample):

@@ -15,10 +15,11 @@ _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?$"
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL = 1_048_576, 16_384, 32_767
 _SHEET_DIGITS = 15
+_OTHER_FORMATS = {".json", ".xls", ".xlsm", ".ods", ".arff", ".feather", ".html", ".zip", ".bz2", ".xz", ".fenlei"}
 
 
 def write_table(frames: Iterable[pl.DataFrame], file: IO[bytes], name: str) -> None:
-    """In the format that the name asks for: Parquet, xlsx, TSV, or otherwise CSV. The frames have one schema."""
+    """In the format that the name asks for: Parquet, xlsx, JSON Lines, TSV, or else CSV. Frames have one schema."""
     path = Path(name.lower())
     frames = (frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String)) for frame in frames)
     match path.suffix:
@@ -30,6 +31,10 @@ def write_table(frames: Iterable[pl.DataFrame], file: IO[bytes], name: str) -> N
             _write_parquet(frames, file)
         case ".xlsx":
             _write_sheet(frames, file)
+        case ".jsonl" | ".ndjson":
+            file.writelines(frame.write_ndjson().encode() for frame in frames)
+        case suffix if suffix in _OTHER_FORMATS:
+            raise ValueError(f"cannot write {suffix}; end the name with .csv, .tsv, .xlsx, .parquet or .jsonl")
         case suffix:
             _write_delimited(frames, file, "\t" if suffix == ".tsv" else ",")
 

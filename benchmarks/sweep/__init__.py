@@ -1,0 +1,1 @@
+"""Every estimator against its fastest peer, on shapes that nothing was tuned to."""

@@ -1,0 +1,97 @@
+"""Times one library's cells in a process of its own, and keeps the results on disk.
+
+python -m benchmarks.sweep.timing LIBRARY    # with the cells as JSON on stdin
+"""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks import datasets
+from benchmarks.racer import OURS, ROOT, best_time, environment_for, python_314
+from benchmarks.sweep.contenders import LIBRARIES, ON_PYTHON_314
+from benchmarks.sweep.design import Cell
+
+QUICK = 0.15  # seconds. A peer's step that takes longer is run once
+
+# Their optimiser's BLAS and their loss's OpenMP each spin a pool, so they are often faster on one thread.
+ALSO_ON_ONE_THREAD = (
+    "LogisticRegression",
+    "PoissonRegressor",
+    "MLPClassifier",
+    "VotingClassifier",
+    "StackingClassifier",
+)
+
+
+def results_path(library):
+    return datasets.SCRATCH / f"sweep-{library}.jsonl"
+
+
+def stored(library):
+    """By cell's key and then by contender, the latest result."""
+    path = results_path(library)
+    return dict(map(json.loads, path.read_text().splitlines())) if path.exists() else {}
+
+
+def warm_time(action, is_ours, patience, most):
+    """Ours always runs again, since a first run loads its kernels."""
+    first, result = best_time(action, 1, 1)
+    return min(first, best_time(action, patience, most)[0]) if is_ours or first < QUICK else first, result
+
+
+def score(cell, output, y):
+    """Accuracy or R²."""
+    if cell.learner.method == "transform":
+        return None
+    if cell.learner.target != "class":
+        return float(1 - np.mean((output - y) ** 2) / y.var())
+    if cell.learner.method == "predict_proba":
+        output = output.argmax(axis=1) if output.ndim == 2 else output > 0.5
+    return float(np.mean(output == y))
+
+
+def measure(cell, model, data, is_ours):
+    result, row = {}, data.X_test[:1]
+    result["fit"], _ = warm_time(lambda: model.fit(data.X, data.y), is_ours, 0.02, 10)
+    method = getattr(model, cell.learner.method)
+    result["predict"], output = warm_time(lambda: method(data.X_test), is_ours, 0.005, 10)
+    result["one row"], _ = warm_time(lambda: method(row), is_ours, 0.004, 100)
+    return result | {"score": score(cell, output, data.y_test)}
+
+
+def warm_up(library, cells):
+    """Imports and thread pools."""
+    for name in {cell.name for cell in cells}:
+        small = Cell(name, "200 rows", "array", cells[0].threads)
+        for model in LIBRARIES[library](small).values():
+            model.fit((data := small.data()).X, data.y)
+
+
+def time_here(library, cells):
+    warm_up(library, cells)
+    for cell in cells:
+        results = {}
+        for name, model in LIBRARIES[library](cell).items():
+            data = cell.data()
+            results[name] = measure(cell, model, data, library == OURS)
+            if library == "scikit_learn" and cell.name in ALSO_ON_ONE_THREAD and cell.threads > 1:
+                with threadpool_limits(1):
+                    results[f"{name} on one thread"] = measure(cell, model, data, False)
+        with results_path(library).open("a") as file:
+            print(json.dumps([cell.key, results]), file=file)
+
+
+def time_apart(library, cells):
+    datasets.SCRATCH.mkdir(exist_ok=True)
+    command = [python_314() if library in ON_PYTHON_314 else sys.executable, "-m", __name__, library]
+    for threads in sorted({cell.threads for cell in cells}, reverse=True):
+        own = json.dumps([vars(cell) for cell in cells if cell.threads == threads])
+        subprocess.run(command, input=own, text=True, env=environment_for(threads), cwd=ROOT, check=True)
+
+
+if __name__ == "__main__":
+    time_here(sys.argv[1], [Cell(**fields) for fields in json.load(sys.stdin)])

@@ -113,7 +113,7 @@ def scikit_learn(cell):
     match cell.name:
         case "NaiveBayesClassifier":
             model = prepared(build("MultinomialNB" if shape.is_sparse else "GaussianNB"), cell, missing=filled)
-        case "GaussianNB" | "CategoricalNB" if shape.is_sparse:
+        case "GaussianNB" if shape.is_sparse:
             return {}
         case "GaussianNB" | "MultinomialNB" | "ComplementNB" | "BernoulliNB" | "CategoricalNB":
             model = prepared(build(), cell, missing=filled)

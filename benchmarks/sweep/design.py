@@ -116,4 +116,5 @@ class Cell:
 
 
 def cells(share=1):
-    return [Cell(name, *setting, share) for setting in SETTINGS for name in LEARNERS]
+    every = [Cell(name, *setting, share) for setting in SETTINGS for name in LEARNERS]
+    return [cell for cell in every if not (cell.name == "CategoricalNB" and cell.shape.is_sparse)]  # all refuse it

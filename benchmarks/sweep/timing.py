@@ -11,11 +11,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import datasets
-from benchmarks.racer import OURS, ROOT, best_time, environment_for, python_314
+from benchmarks.racer import ROOT, best_time, environment_for, python_314
 from benchmarks.sweep.contenders import LIBRARIES, ON_PYTHON_314
 from benchmarks.sweep.design import Cell
 
-QUICK = 0.15  # seconds. A peer's step that takes longer is run once
+QUICK = 0.15  # seconds. A step that takes longer is run once
 
 # Their optimiser's BLAS and their loss's OpenMP each spin a pool, so they are often faster on one thread.
 ALSO_ON_ONE_THREAD = (
@@ -37,10 +37,9 @@ def stored(library):
     return dict(map(json.loads, path.read_text().splitlines())) if path.exists() else {}
 
 
-def warm_time(action, is_ours, patience, most):
-    """Ours always runs again, since a first run loads its kernels."""
+def warm_time(action, patience, most):
     first, result = best_time(action, 1, 1)
-    return min(first, best_time(action, patience, most)[0]) if is_ours or first < QUICK else first, result
+    return min(first, best_time(action, patience, most)[0]) if first < QUICK else first, result
 
 
 def score(cell, output, y):
@@ -54,12 +53,12 @@ def score(cell, output, y):
     return float(np.mean(output == y))
 
 
-def measure(cell, model, data, is_ours):
+def measure(cell, model, data):
     result, row = {}, data.X_test[:1]
-    result["fit"], _ = warm_time(lambda: model.fit(data.X, data.y), is_ours, 0.02, 10)
+    result["fit"], _ = warm_time(lambda: model.fit(data.X, data.y), 0.02, 10)
     method = getattr(model, cell.learner.method)
-    result["predict"], output = warm_time(lambda: method(data.X_test), is_ours, 0.005, 10)
-    result["one row"], _ = warm_time(lambda: method(row), is_ours, 0.004, 100)
+    result["predict"], output = warm_time(lambda: method(data.X_test), 0.005, 10)
+    result["one row"], _ = warm_time(lambda: method(row), 0.004, 100)
     return result | {"score": score(cell, output, data.y_test)}
 
 
@@ -77,10 +76,10 @@ def time_here(library, cells):
         results = {}
         for name, model in LIBRARIES[library](cell).items():
             data = cell.data()
-            results[name] = measure(cell, model, data, library == OURS)
+            results[name] = measure(cell, model, data)
             if library == "scikit_learn" and cell.name in ALSO_ON_ONE_THREAD and cell.threads > 1:
                 with threadpool_limits(1):
-                    results[f"{name} on one thread"] = measure(cell, model, data, False)
+                    results[f"{name} on one thread"] = measure(cell, model, data)
         with results_path(library).open("a") as file:
             print(json.dumps([cell.key, results]), file=file)
 

@@ -26,12 +26,13 @@ def assert_matches_finite_differences(pairs, components, slopes, naive):
     assert_allclose(gradient.ravel(), expected, atol=1e-4 * np.abs(expected).max())
 
 
-@pytest.fixture
-def problem():
+@pytest.fixture(params=[2, 4], ids=["reduced", "square"])
+def problem(request):
     random = np.random.default_rng(0)
     X, y = random.normal(size=(310, 4)), random.integers(0, 3, 310)
     y[:2] = 3  # too few for three targets
-    return Pairs.of(X, y, random.random(310) + 0.5, FitContext(threads=2)), y[:, None] == y, random.normal(size=(2, 4))
+    pairs = Pairs.of(X + 5, y, random.random(310) + 0.5, FitContext(threads=2))
+    return pairs, y[:, None] == y, random.normal(size=(request.param, 4))
 
 
 def test_nca_gradient(problem):
@@ -67,7 +68,7 @@ def test_penalty_gradient(problem):
     covariance += np.diag(covariance.diagonal()) * 4 / 310
 
     def naive(flat):
-        return np.sqrt(310) * np.trace(flat.reshape(2, 4) @ covariance @ flat.reshape(2, 4).T)
+        return np.sqrt(310) * np.trace(flat.reshape(-1, 4) @ covariance @ flat.reshape(-1, 4).T)
 
     penalty, gradient = pairs.penalty_and_gradient(components)
     assert penalty == pytest.approx(naive(components))

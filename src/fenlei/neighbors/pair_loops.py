@@ -10,6 +10,7 @@ from fenlei.compute.jit import inline, kernel
 from fenlei.compute.tiles import TILE_ROWS, TILE_WIDTH, product_tile, row_starts, squared_distance_tile
 from fenlei.compute.vectors import bits, exp, load, minimum, smallest, splat, store, total, where
 
+_CHUNK_CELLS = 1 << 15  # of panels, to stay in the L2 cache while every anchor passes
 _RUN = 16 * TILE_ROWS  # rows whose points and slopes stay in the cache for both products
 _FAR = 30.0  # beyond the nearest row by this much, a weight is zero: tiny ones would slow the products that follow
 
@@ -18,13 +19,15 @@ _FAR = 30.0  # beyond the nearest row by this much, a weight is zero: tiny ones 
 def fill_distances(points: np.ndarray, first: int, panels: np.ndarray, block: np.ndarray) -> None:
     """From points[first:], as many as the block has rows. A point's own distance, and the padding, are infinite."""
     depth, pitch = points.shape[1], block.shape[1]
-    for top in range(0, len(block), TILE_ROWS):
-        starts = row_starts(first + top, first + len(block), depth)
-        for panel in range(len(panels)):
-            sums = squared_distance_tile(points, starts, 1, panels, panel * depth * TILE_WIDTH, TILE_WIDTH, depth)
-            for row in range(TILE_ROWS):
-                if top + row < len(block):
-                    store(block, (top + row) * pitch + panel * TILE_WIDTH, sums[row])
+    chunk = _CHUNK_CELLS // (depth * TILE_WIDTH) + 1
+    for begin in range(0, len(panels), chunk):
+        for top in range(0, len(block), TILE_ROWS):
+            starts = row_starts(first + top, first + len(block), depth)
+            for panel in range(begin, min(begin + chunk, len(panels))):
+                sums = squared_distance_tile(points, starts, 1, panels, panel * depth * TILE_WIDTH, TILE_WIDTH, depth)
+                for row in range(TILE_ROWS):
+                    if top + row < len(block):
+                        store(block, (top + row) * pitch + panel * TILE_WIDTH, sums[row])
     for row in range(len(block)):
         block[row, first + row] = np.inf
         for column in range(len(points), pitch):
@@ -45,15 +48,16 @@ def _add_product(left: np.ndarray, at: int, down: int, along: int, right: np.nda
 
 
 @kernel
-def add_pulls(block: np.ndarray, pitch: int, first: int, points: np.ndarray, sums: np.ndarray) -> None:
-    """For each slope s between an anchor i and a row j: sums[i] += s · points[j], and sums[j] += s · points[i].
+def add_pulls(block: np.ndarray, pitch: int, first: int, points: np.ndarray, both_ways: bool, sums: np.ndarray) -> None:
+    """For each slope s of an anchor i and a row j: sums[i] += s · points[j]; `both_ways`, sums[j] += s · points[i].
 
     The block comes flattened, from rows of length `pitch`.
     """
     stop = first + len(block) // pitch
     for start in range(0, len(points), _RUN):
         _add_product(block, start, pitch, 1, points[start : start + _RUN], sums[first:stop])
-        _add_product(block, start, 1, pitch, points[first:stop], sums[start : start + _RUN])
+        if both_ways:
+            _add_product(block, start, 1, pitch, points[first:stop], sums[start : start + _RUN])
 
 
 @kernel

@@ -70,22 +70,39 @@ class Pairs:
         gradient = (covariances + components * (min(width, count) * self._variances)) * (2 / np.sqrt(count))
         return np.vdot(components, gradient) / 2, gradient
 
+    @functools.cached_property
+    def _centred(self) -> tuple[np.ndarray, float]:
+        """X less its means, in a unit that float32 holds, and that unit."""
+        centred = self.X - self.X.mean(axis=0)
+        unit = float(np.abs(centred).max()) or 1.0
+        return (centred / unit).astype(np.float32).astype(np.float64), unit
+
     def loss_and_gradient(self, components: np.ndarray, slopes: Slopes) -> tuple[float, np.ndarray]:
-        """With z = components · x and S the slopes, the gradient in zᵢ is 2 Σⱼ (Sᵢⱼ + Sⱼᵢ)(zᵢ − zⱼ)."""
+        """With Z = X · componentsᵀ, S the slopes and D the sums of S + Sᵀ, the gradient is 2 Zᵀ(D − S − Sᵀ)X.
+
+        That takes two large products, SZ and SᵀZ. If X is no wider than Z, one is enough: XᵀSᵀX is (XᵀSX)ᵀ.
+        """
         points = self.project(components)
-        count, width = points.shape
+        both_ways = not isinstance(self.X, np.ndarray) or self.X.shape[1] > len(components)
+        carried, unit = (points, 1.0) if both_ways else self._centred
+        count, width = carried.shape
         extended = aligned_zeros((count, (width // TILE_WIDTH + 1) * TILE_WIDTH), np.float32)
-        extended[:, :width], extended[:, width] = points, 1  # so that the products also sum S
+        extended[:, :width], extended[:, width] = carried, 1  # so that the products also sum S
 
         def part(blocks: Iterator[tuple[np.ndarray, int]]) -> tuple[float, np.ndarray]:
             loss, sums = 0.0, aligned_zeros(extended.shape, np.float32)
             for block, first in blocks:
                 loss += slopes(block, first)
-                add_pulls(block.ravel(), block.shape[1], first, extended, sums)
+                add_pulls(block.ravel(), block.shape[1], first, extended, both_ways, sums)
+                if not both_ways:
+                    sums[:, width] += (np.ones(len(block), np.float32) @ block)[:count]
             return loss, sums
 
         losses, partial_sums = zip(*self.in_parts(points, part), strict=True)
         sums = partial_sums[0]
         for more in partial_sums[1:]:
             sums += more
-        return sum(losses), 2 * (self.X.T @ (sums[:, width, None] * points - sums[:, :width])).T
+        if both_ways:
+            return sum(losses), 2 * (self.X.T @ (sums[:, width, None] * points - sums[:, :width])).T
+        half = carried.T @ (sums[:, width, None] / 2 * carried - sums[:, :width])
+        return sum(losses), 2 * unit**2 * components @ (half + half.T)

@@ -15,13 +15,14 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from fenlei.compute.jit import inline
 from fenlei.compute.masks import count_ones
 from fenlei.compute.search import find
-from fenlei.compute.vectors import largest, load, maximum, minimum, smallest, splat, store, where
+from fenlei.compute.vectors import convert, largest, load, maximum, minimum, smallest, splat, store, total, where
 from fenlei.table.ranks import Keys, Ranks
 
 FEW_ROWS = 32  # up to here, comparing all pairs of keys is the quickest way to rank them
 _LANES = 8
 _SCATTERED = 24  # a node with less than this part of the rows reads keys by row, which then share cache lines
 _MOST_COPIED_SUMS = 256
+_TURNS = np.arange(_LANES, dtype=np.int32) % 4
 _NO_KEY = 2**31 - 1
 _WHOLE_X_LOG_X = np.arange(2048) * np.log2(np.arange(2048).clip(1))
 
@@ -45,6 +46,7 @@ class Bench(NamedTuple):
     keys: np.ndarray  # by entry
     bins: np.ndarray
     entry_places: np.ndarray
+    slots: np.ndarray  # in `sums`
     local_classes: np.ndarray  # by class
     totals: np.ndarray  # by the node's own class
     sums: np.ndarray  # [bins, width]
@@ -59,12 +61,12 @@ def most_bins(ranks: Ranks) -> int:
 
 def new_bench(ranks: Ranks, class_count: int) -> Bench:
     rows, width, words = ranks.row_count + 2 * _LANES, class_count + 4, ranks.most_keys // 64 + 1
-    labels, places, keys, bins, entry_places = np.zeros((5, rows), np.int32)
+    labels, places, keys, bins, entry_places, slots = np.zeros((6, rows), np.int32)
     weights, shares = np.empty((2, rows))
     by_class = np.empty(width, np.int32), np.empty(width)
     by_bin = np.empty(most_bins(ranks) * width + 4 * _MOST_COPIED_SUMS), np.empty(most_bins(ranks))
     by_word = np.zeros(words + words // 64 + 1, np.uint64), np.empty(words, np.int32)
-    return Bench(labels, weights, shares, places, keys, bins, entry_places, *by_class, *by_bin, *by_word)
+    return Bench(labels, weights, shares, places, keys, bins, entry_places, slots, *by_class, *by_bin, *by_word)
 
 
 @inline
@@ -81,29 +83,67 @@ def width_for(class_count: int) -> int:
 
 
 @inline
+def _clear_sums(bench: Bench, entries: int, size: int) -> int:
+    """With few bins, rows take turns among four copies of the sums, so that none waits for the last one's store.
+
+    Returns how far apart the copies are, or 0 if there is only one.
+    """
+    size = (size + 3) & -4
+    copy = size if size <= _MOST_COPIED_SUMS and 4 * size < entries else 0
+    for at in range(0, size + 3 * copy, 4):
+        store(bench.sums, at, splat(0.0, 4))
+    return copy
+
+
+@inline
+def _add_copies(bench: Bench, copy: int) -> None:
+    for at in range(0, copy, 4):
+        others = load(bench.sums, at + copy, 4) + load(bench.sums, at + 2 * copy, 4)
+        store(bench.sums, at, load(bench.sums, at, 4) + load(bench.sums, at + 3 * copy, 4) + others)
+
+
+@inline
+def _tally_dense(bench: Bench, entries: int, bins: int, width: int, stride: int) -> None:
+    """Sum the weights by bin and class, in whole vectors: the padding has no weight. A `stride` of 0 ignores bins."""
+    copy = _clear_sums(bench, entries, bins * width)
+    store(bench.bins, entries, splat(np.int32(0), _LANES))
+    turns = load(_TURNS, 0, _LANES) * copy
+    for first in range(0, entries, _LANES):
+        slots = load(bench.bins, first, _LANES) * stride + load(bench.labels, first, _LANES) + turns
+        store(bench.slots, first, slots)
+    for first in range(0, entries, 4):
+        for turn in range(4):
+            bench.sums[np.uint32(bench.slots[np.uint64(first + turn)])] += bench.weights[np.uint64(first + turn)]
+    _add_copies(bench, copy)
+
+
+@inline
 def load_classes(bench: Bench, targets: Targets, rows: np.ndarray, by_class: np.ndarray) -> tuple[int, float]:
     """Sum the weights into `by_class`. Returns how many classes the node holds, and its weight."""
-    for label in range(len(by_class)):
-        by_class[label] = 0.0
-    first = second = 0.0
     for place in range(len(rows)):
-        label, weight = targets.classes[rows[place]], targets.weights[rows[place]]
-        bench.labels[place], bench.weights[place] = label, weight
-        if len(by_class) == 2:  # in registers, where a sum need not wait for the last one's store
-            first, second = first + weight * (1 - label), second + weight * label
-        else:
-            by_class[np.uint32(label)] += weight
-    if len(by_class) == 2:
-        by_class[0], by_class[1] = first, second
-    present, total = 0, 0.0
+        bench.labels[place], bench.weights[place] = targets.classes[rows[place]], targets.weights[rows[place]]
+    store(bench.labels, len(rows), splat(np.int32(0), _LANES))
+    store(bench.weights, len(rows), splat(0.0, _LANES))
+    if len(by_class) == 2:  # in registers, where a sum need not wait for the last one's store
+        first = second = splat(0.0, _LANES)
+        for place in range(0, len(rows), _LANES):
+            weights = load(bench.weights, place, _LANES)
+            of_second = weights * convert(load(bench.labels, place, _LANES), np.float64)
+            first, second = first + (weights - of_second), second + of_second
+        by_class[0], by_class[1] = total(first), total(second)
+    else:
+        _tally_dense(bench, len(rows), 1, len(by_class), 0)
+        for label in range(len(by_class)):
+            by_class[label] = bench.sums[label]
+    present, weight = 0, 0.0
     for label in range(len(by_class)):
         bench.local_classes[label], bench.totals[np.uint64(present)] = present, by_class[label]
         present += by_class[label] > 0
-        total += by_class[label]
+        weight += by_class[label]
     store(bench.totals, present, splat(0.0, 4))
     for place in range(len(rows) if 1 < present < len(by_class) else 0):
         bench.labels[place] = bench.local_classes[np.uint32(bench.labels[place])]
-    return present, total
+    return present, weight
 
 
 @inline
@@ -134,9 +174,13 @@ def note_places(bench: Bench, keys: Keys, rows: np.ndarray) -> None:
 def _gather_dense(cells: np.ndarray, keys: Keys, feature: int, rows: np.ndarray, out: np.ndarray) -> None:
     size = keys.row_count * len(keys.is_category)
     by_row = len(cells) > size and _SCATTERED * len(rows) < keys.row_count
-    first, stride = (size + feature, len(keys.is_category)) if by_row else (feature * keys.row_count, 1)
-    for place in range(len(rows)):
-        out[place] = cells[np.uint64(first + stride * rows[place])]
+    if by_row:
+        for place in range(len(rows)):
+            out[place] = cells[np.uint64(size + feature + len(keys.is_category) * rows[place])]
+    else:
+        column = cells[feature * keys.row_count :]
+        for place in range(len(rows)):
+            out[place] = column[rows[place]]
 
 
 @inline
@@ -271,17 +315,14 @@ def _add(bench: Bench, soft: bool, first: int, place: int, sign: float) -> None:
 @inline
 def tally(bench: Bench, soft: bool, is_sparse: bool, entries: int, bins: int, width: int) -> None:
     """Fill `bench.sums`. `soft` is for a number target. A sparse feature's zeros are what its stored cells leave."""
-    # With few bins, rows take turns among four copies of the sums, so that none waits for the last one's store.
-    size = (bins * width + 3) & -4
-    copy = size if not is_sparse and size <= _MOST_COPIED_SUMS and 4 * size < entries else 0
-    for at in range(0, size + 3 * copy, 4):
-        store(bench.sums, at, splat(0.0, 4))
+    if not (soft or is_sparse):
+        _tally_dense(bench, entries, bins, width, width)
+        return
+    copy = _clear_sums(bench, 0 if is_sparse else entries, bins * width)
     if not is_sparse:
         for place in range(entries):
             _add(bench, soft, bench.bins[place] * width + (place & 3) * copy, place, 1.0)
-        for at in range(0, copy, 4):
-            others = load(bench.sums, at + copy, 4) + load(bench.sums, at + 2 * copy, 4)
-            store(bench.sums, at, load(bench.sums, at, 4) + load(bench.sums, at + 3 * copy, 4) + others)
+        _add_copies(bench, copy)
         return
     has_zeros, zeros = bench.entry_places[entries - 1] < 0, bench.bins[entries - 1] * width
     for label in range(width if has_zeros else 0):
@@ -293,16 +334,16 @@ def tally(bench: Bench, soft: bool, is_sparse: bool, entries: int, bins: int, wi
 
 @inline
 def tally_rows(
-    bench: Bench, repeats: np.ndarray, rows: np.ndarray, is_sparse: bool, entries: int, bins: int, total: float
+    bench: Bench, repeats: np.ndarray, rows: np.ndarray, is_sparse: bool, entries: int, bins: int, rest: float
 ) -> None:
-    """Fill `bench.counts`, from the node's `total` count of rows."""
+    """Fill `bench.counts`. `rest` starts as the node's count of rows."""
     for at in range(bins):
         bench.counts[at] = 0.0
     for entry in range(entries):
         place = bench.entry_places[entry] if is_sparse else entry
-        count = repeats[rows[place]] if place >= 0 else total
+        count = repeats[rows[place]] if place >= 0 else rest
         bench.counts[bench.bins[entry]] += count
-        total -= count
+        rest -= count
 
 
 @inline

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import weakref
 from typing import Any
 
 import numpy as np
@@ -35,22 +36,42 @@ def _gauss_legendre(count: int) -> np.ndarray:
     return np.array([points + 1, weights]) / 2
 
 
+class _Game:
+    """Who plays at each node, and each tree's points. Working this out takes as long as explaining several rows."""
+
+    def __init__(self, trees: Trees, feature_players: np.ndarray) -> None:
+        self.feature_players = feature_players
+        is_split, self.players = trees.feature != LEAF, np.zeros(len(trees.feature), np.int32)
+        self.used, self.players[is_split] = np.unique_inverse(feature_players[trees.feature[is_split]])
+        deepest = np.maximum.reduceat(depths(trees), trees.bounds[:-1])
+        counts, kinds = np.unique_inverse(((np.minimum(deepest, len(self.used)) + 1) // 2).clip(1, _MOST_POINTS))
+        self.rules = np.hstack([_gauss_legendre(count) for count in counts.tolist()])
+        self.rule_bounds = np.column_stack([counts.cumsum() - counts, counts.cumsum()])[kinds]
+        self.depth, self.points = int(deepest.max()), int(counts[-1])
+
+
+_games: weakref.WeakKeyDictionary[Trees, _Game] = weakref.WeakKeyDictionary()
+
+
 def shapley_values(
-    trees: Trees, table: Table, width: int, context: FitContext, feature_players: np.ndarray | None = None
+    trees: Trees,
+    table: Table,
+    width: int,
+    context: FitContext,
+    feature_players: np.ndarray | None = None,
+    first_output: int = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The baseline [width] and the values [rows, players, width] of what `add_predictions` adds."""
     if feature_players is None:
         feature_players = table.schema.feature_columns
-    is_split, players = trees.feature != LEAF, np.zeros(len(trees.feature), np.int32)
-    used, players[is_split] = np.unique_inverse(feature_players[trees.feature[is_split]])
-    deepest = np.maximum.reduceat(depths(trees), trees.bounds[:-1])
-    counts, kinds = np.unique_inverse(((np.minimum(deepest, len(used)) + 1) // 2).clip(1, _MOST_POINTS))
-    rules = np.hstack([_gauss_legendre(count) for count in counts.tolist()])
-    rule_bounds = np.column_stack([counts.cumsum() - counts, counts.cumsum()])[kinds]
-    shape = int(deepest.max()), len(used), trees.value.shape[1], int(counts[-1])
+    game = _games.get(trees)
+    if game is None or not np.array_equal(game.feature_players, feature_players):
+        game = _games[trees] = _Game(trees, feature_players)
+    used, value = game.used, np.ascontiguousarray(trees.value[:, first_output:])
+    shape = game.depth, len(used), value.shape[1], game.points
     run = MOST_ROWS if len(table) > LANES and MOST_ROWS * shape[0] * shape[2] * shape[3] < _MOST_PATH_CELLS else LANES
     walker, values = walker_of(trees, table), np.zeros((len(table), table.schema.width, width))
-    model = walker.steps, walker.nodes, trees.bounds[:-1], trees.value, players, rule_bounds, rules
+    model = walker.steps, walker.nodes, trees.bounds[:-1], value, game.players, game.rule_bounds, game.rules
 
     def block(start: int, stop: int) -> np.ndarray:
         context.checkpoint(start / len(table))
@@ -62,7 +83,7 @@ def shapley_values(
         values[start:stop, used] = shapley[:, :, :rows].transpose(2, 0, 1)
         return baseline
 
-    rows = min(_BLOCK_VISITS // len(players), _MOST_BLOCK_ROWS, len(table) // context.threads) // run * run
+    rows = min(_BLOCK_VISITS // len(value), _MOST_BLOCK_ROWS, len(table) // context.threads) // run * run
     return parallel_blocks(block, len(table), max(rows, run), context.threads)[0], values
 
 
@@ -104,8 +125,7 @@ def _of_shares(trees: Trees, table: Table, context: FitContext) -> tuple[np.ndar
     if trees.value.shape[1] != 2:
         baseline, values = shapley_values(trees, table, trees.value.shape[1], context)
         return baseline / len(trees), values / len(trees)
-    second = dataclasses.replace(trees, value=np.ascontiguousarray(trees.value[:, 1:]))
-    baseline, values = shapley_values(second, table, 1, context)
+    baseline, values = shapley_values(trees, table, 1, context, first_output=1)
     signs = np.array([-1, 1]) / len(trees)
     return baseline * signs + [1, 0], values * signs
 

@@ -113,12 +113,19 @@ def j48(data, threads):
 
 RACES = {
     "forest": Race(
-        [*TABLES, "dna", "fashion:10000"],
-        {"fenlei": our_forest, "oneDAL": onedal_forest, "scikit-learn": scikit_learn_forest},
+        ["credit_g", "letter", "adult", "dna", "fashion:10000"],
+        {
+            "fenlei": our_forest,
+            "fenlei on codes": ours("RandomForestClassifier", coded=True),
+            "oneDAL": onedal_forest,
+            "scikit-learn": scikit_learn_forest,
+        },
         on_python_314=("oneDAL",),
     ),
-    # scikit-learn takes six times as long as oneDAL here.
-    "large-forest": Race(["synthetic:200000"], {"fenlei": our_forest, "oneDAL": onedal_forest}, ("oneDAL",)),
+    # Without scikit-learn, which is slower than oneDAL on each of the smaller tables.
+    "large-forest": Race(
+        ["nyc_flights", "synthetic:200000"], {"fenlei": our_forest, "oneDAL": onedal_forest}, ("oneDAL",)
+    ),
     "cart": Race(
         [*TABLES, "fashion:10000", "synthetic:200000"],
         {
@@ -127,9 +134,9 @@ RACES = {
             "scikit-learn": scikit_learn_cart,
         },
     ),
-    "c45": Race([*TABLES, "fashion:4000", "synthetic:50000"], {"fenlei": ours("C45Classifier"), "J48": j48}),
+    "c45": Race([*TABLES, "fashion:2000", "synthetic:20000"], {"fenlei": ours("C45Classifier"), "J48": j48}),
     "adaboost": Race(
-        [*TABLES, "fashion:10000", "synthetic:50000"],
+        [*TABLES, "fashion:4000", "synthetic:50000"],
         {"fenlei": ours("AdaBoostClassifier"), "scikit-learn": scikit_learn_adaboost},
     ),
 }

@@ -14,11 +14,11 @@ import numpy as np
 import polars as pl
 import psutil
 
-from benchmarks.boosting import LEAVES, RATE, ROUNDS
-from benchmarks.datasets import SCRATCH
+from benchmarks.boosting import LEAVES, RATE
+from benchmarks.datasets import SCRATCH, load
 from benchmarks.racer import duration, publish, scores
 
-COLUMNS, FILE_ROWS = 28, 250_000
+COLUMNS, FILE_ROWS, ROUNDS = 28, 250_000, 50
 
 
 def rows_of(seed):
@@ -100,7 +100,24 @@ def boosting(rows=4_000_000):
         each = f"{sent.round_trips / ROUNDS:.0f} round trips; to a worker {sent.bytes_out / ROUNDS / workers / 1e3:.0f} kB, "
         each += f"from it {sent.bytes_back / ROUNDS / workers / 1e6:.1f} MB"
         loss = scores(predict(test), y)["log loss"]
-        yield f"| {name}, {workers} of them | {loss:.5f} | {duration(seconds)} | {each * bool(sent.round_trips)} |"
+        yield f"| {name}, {workers} worker{'s' * (workers > 1)} | {loss:.5f} | {duration(seconds)} | {each * bool(sent.round_trips)} |"
+
+
+def search(trials=12):
+    from fenlei import AutoClassifier
+
+    data = load("spam")
+    yield "| Workers | Log loss | The search |"
+    yield "| --- " * 3 + "|"
+    for workers in (2, 1):
+        with cluster(workers) as client:
+            model = AutoClassifier(trials=trials, random_state=0)
+            model.fit(data.X[:300], data.y[:300], client=client)  # so that the workers have loaded the kernels
+            start = time.perf_counter()
+            model.fit(data.X, data.y, client=client)
+            seconds = time.perf_counter() - start
+        loss = scores(model.predict_proba(data.X_test), data.y_test)["log loss"]
+        yield f"| {workers} | {loss:.5f} | {duration(seconds)} |"
 
 
 def memory(rows=20_000_000, rounds=10):
@@ -125,7 +142,7 @@ def memory(rows=20_000_000, rounds=10):
 
 
 if __name__ == "__main__":
-    lines = list({"boosting": boosting, "memory": memory}[sys.argv[1]]())
+    lines = list({"boosting": boosting, "memory": memory, "search": search}[sys.argv[1]]())
     print(*lines, sep="\n")
     for page in sys.argv[2:]:
         publish(Path(page), f"cluster-{sys.argv[1]}", lines)

@@ -9,12 +9,11 @@ from fenlei.compute.threads import parallel_blocks
 from fenlei.ensemble.members import opinion, validate_members
 from fenlei.records import Record, require
 from fenlei.selection.calibration import Calibration
-from fenlei.selection.features.chain import apply_steps
 from fenlei.selection.features.step import Step
 from fenlei.table.schema import Schema
 from fenlei.table.typed import Table
 
-_BLOCK_ROWS = 1 << 13
+_BLOCK_ROWS = 1 << 12
 
 
 class Learner(Record):
@@ -23,8 +22,13 @@ class Learner(Record):
     steps: list[Step]
     classifier: Classifier
 
-    def proba_table(self, table: Table, threads: int) -> np.ndarray:
-        return opinion(self.classifier, apply_steps(self.steps, table, threads), threads)
+    def proba_table(self, table: Table, threads: int, derived: dict[Step, Table]) -> np.ndarray:
+        """`derived` keeps what each step made of these rows, since the candidates of one fold share their steps."""
+        for step in self.steps:
+            if step not in derived:
+                derived[step] = step.apply(table, threads)
+            table = derived[step]
+        return opinion(self.classifier, table, threads)
 
     def validate_for(self, schema: Schema, class_count: int) -> None:
         for step in self.steps:
@@ -50,8 +54,8 @@ class Member(Record):
     calibration: Calibration
     learners: list[Learner]
 
-    def proba_table(self, table: Table, threads: int) -> np.ndarray:
-        total = sum(learner.proba_table(table, threads) for learner in self.learners)
+    def proba_table(self, table: Table, threads: int, derived: dict[Step, Table]) -> np.ndarray:
+        total = sum(learner.proba_table(table, threads, derived) for learner in self.learners)
         return self.calibration.apply(np.divide(total, len(self.learners)))
 
 
@@ -66,7 +70,8 @@ class Blend(Record):
 
         def block(start: int, stop: int) -> np.ndarray:
             rows = table if stop - start == len(table) else table.take(slice(start, stop))
-            mean = sum(member.weight * member.proba_table(rows, inner) for member in self.members)
+            derived: dict[Step, Table] = {}
+            mean = sum(member.weight * member.proba_table(rows, inner, derived) for member in self.members)
             return with_doubt(self.calibration.apply(np.asarray(mean)), self.doubt)
 
         return np.concatenate(parallel_blocks(block, len(table), _BLOCK_ROWS, threads))

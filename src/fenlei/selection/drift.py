@@ -1,5 +1,7 @@
 """Whether new rows look like the training rows: a column in another unit, a shifted one, or one that arrives empty."""
 
+import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ _MOST_ROWS, _MOST_CELLS = 5000, 500_000
 _MARKS = 21
 _LEAST_GAP = 0.3  # in a share of the rows, on top of what chance allows
 _CHANCE = 1.7  # Kolmogorov and Smirnov's bound at about 1%
+_FEWEST_ROWS = math.ceil((_CHANCE / (1 - _LEAST_GAP)) ** 2)  # in fewer, chance allows any gap
 _FAR = 5  # times the range of training
 
 
@@ -24,7 +27,7 @@ class DriftWarning(UserWarning):
 
 
 def _some(table: Table) -> Table:
-    count = int(np.clip(_MOST_CELLS // max(table.dense_count, 1), 200, _MOST_ROWS))
+    count = min(max(_MOST_CELLS // max(table.dense_count, 1), 200), _MOST_ROWS)
     return table if len(table) <= count else table.take(np.random.default_rng(0).choice(len(table), count, False))
 
 
@@ -35,9 +38,7 @@ def _telling(table: Table) -> np.ndarray:
 
 def _shares_below(values: np.ndarray, marks: np.ndarray) -> np.ndarray:
     """[below or not above, marks, features]."""
-    counts = [
-        [np.count_nonzero(compare(values, mark), axis=0) for mark in marks] for compare in (np.less, np.less_equal)
-    ]
+    counts = [compare(values, marks[:, None]).sum(axis=1, dtype=np.int32) for compare in (np.less, np.less_equal)]
     return np.array(counts) / np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1)
 
 
@@ -81,17 +82,26 @@ class Profile(Record):
         sparse = scipy.sparse.csr_array((count, len(schema.sparse_columns))) if len(schema.sparse_columns) else None
         return Table(schema, np.random.default_rng(seed).permuted(dense, axis=0), sparse)
 
+    @functools.cached_property
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        least, greatest = self.marks[0], self.marks[-1]
+        reach = np.where((greatest > least) & (self.counts >= 30), _FAR * (greatest - least), np.inf)
+        return least - reach, greatest + reach
+
+    def _is_far(self, values: np.ndarray) -> np.ndarray:
+        """However few the rows, a value far beyond all of training's is worth a word."""
+        return (values < self._bounds[0]) | (values > self._bounds[1])
+
     def compare(self, table: Table) -> list[Finding]:
+        if len(table) < _FEWEST_ROWS and not len(self.leaks) and not self._is_far(table.dense).any():
+            return []
         table, schema = _some(table), table.schema
         values, missing = _telling(table), np.isnan(table.dense).mean(axis=0)
         counts = np.count_nonzero(~np.isnan(values), axis=0)
         with np.errstate(divide="ignore"):
             allowed = _LEAST_GAP + _CHANCE * np.sqrt(1 / counts + 1 / self.counts)
         has_shifted = np.abs(_shares_below(values, self.marks) - self.shares).max(axis=(0, 1)) > allowed
-        # However few the rows, a value far beyond all of training's is worth a word.
-        least, greatest = self.marks[0], self.marks[-1]
-        reach = np.where((greatest > least) & (self.counts >= 30), _FAR * (greatest - least), np.inf)
-        has_shifted |= 2 * np.count_nonzero((values > greatest + reach) | (values < least - reach), axis=0) > counts
+        has_shifted |= 2 * np.count_nonzero(self._is_far(values), axis=0) > counts
         has_shifted &= schema.kinds[schema.dense_columns] != Kind.DATE
         has_emptied = missing - self.missing > _LEAST_GAP + _CHANCE * np.sqrt(1 / len(table) + 1 / self.rows)
 

@@ -13,6 +13,7 @@ from fenlei.selection.search import Search
 from fenlei.selection.trial import Trial
 
 _MOST_WORK_FOR_AN_INTERVAL = 3_000_000
+_LEAST_WEIGHT_FOR_BOTH = 0.25  # with less, a member that has been refitted is not worth its folds' time at prediction
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,13 +71,13 @@ def interval_of(search: Search, trial: Trial, random: np.random.Generator) -> di
     return {"low": scores["low"], "high": scores["high"]}
 
 
-def _final_fits(search: Search, trial: Trial) -> list[tuple[float, list[Learner]]]:
+def _final_fits(search: Search, trial: Trial, weight: float) -> list[tuple[float, list[Learner]]]:
     """Shares of a member's weight, each with the fits that it averages."""
     splits = sorted(trial.outcomes) if search.may_average_folds else [0]
     on_splits = [trial.outcomes[split].learner for split in splits]
     if trial not in search.refits:
         return [(1.0, on_splits)]
-    share = trial.candidate.traits.fold_share * search.may_average_folds
+    share = trial.candidate.traits.fold_share * search.may_average_folds * (weight >= _LEAST_WEIGHT_FOR_BOTH)
     return [(1 - share, [search.refits[trial]])] + [(share, on_splits)] * (share > 0)
 
 
@@ -94,7 +95,9 @@ def blends_of(search: Search) -> tuple[Blend, Blend, int]:
         trial, candidate, standing = scored[at], scored[at].candidate, scored[at].standing
         assert standing is not None
         recipe, calibration = (name_of_trial(trial), candidate.estimator, candidate.features), standing.calibrations[0]
-        final += [Member(*recipe, weight * share, calibration, fits) for share, fits in _final_fits(search, trial)]
+        final += [
+            Member(*recipe, weight * share, calibration, fits) for share, fits in _final_fits(search, trial, weight)
+        ]
         first.append(Member(*recipe, weight, calibration, [trial.outcomes[0].learner]))
         rows.append(_learned_rows(search, trial))
     doubt = search.judge.doubt

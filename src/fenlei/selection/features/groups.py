@@ -2,8 +2,7 @@
 
 import functools
 import itertools
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from fenlei.base.context import FitContext
 from fenlei.base.sample import Sample
 from fenlei.ensemble.boosting.statistics import CategoryStatistics, choose_sources, large_categories
 from fenlei.records import require, require_array
+from fenlei.selection.features.keys import Keys
 from fenlei.selection.features.screen import Proposal, Screen
 from fenlei.selection.features.step import Derived, Step
 from fenlei.table.cells import Kind
@@ -43,28 +43,11 @@ def _cuts(table: Table, feature: int, rows: np.ndarray) -> np.ndarray:
     return np.unique(values[np.arange(1, _QUANTILES) * len(values) // _QUANTILES])
 
 
-class _Codes:
-    """Each feature as whole numbers from 0, which is for missing, and a group of features as one key."""
-
-    def __init__(self, schema: Schema, dense: np.ndarray, cuts: dict[int, np.ndarray]) -> None:
-        self._radices = {feature: int(schema.level_counts[feature]) + len(own) + 2 for feature, own in cuts.items()}
-        self._codes = {}
-        for feature, own in cuts.items():
-            values = dense[:, feature]
-            codes = values if schema.level_counts[feature] else np.searchsorted(own, values)
-            self._codes[feature] = np.where(np.isnan(values), 0, codes + 1).astype(np.int64)
-
-    def key_count(self, group: Sequence[int]) -> int:
-        return math.prod(self._radices[feature] for feature in group)
-
-    def keys(self, group: Sequence[int]) -> np.ndarray:
-        keys = self._codes[group[0]]
-        for feature in group[1:]:
-            keys = keys * self._radices[feature] + self._codes[feature]
-        return keys
-
-    def table(self, groups: Sequence[Sequence[int]], schema: Schema) -> Table:
-        return Table(schema, np.column_stack([self.keys(group) for group in groups]).astype(np.float64), None)
+def _key_finder(schema: Schema, cuts: dict[int, np.ndarray], groups: list[list[int]]) -> Callable[[Table], np.ndarray]:
+    """Its result is float64[rows, groups]."""
+    keys = Keys(schema, cuts)
+    place_values = keys.place_values(groups).T
+    return lambda table: (keys.digits(table.dense).T @ place_values).astype(np.float64)
 
 
 class GroupStatistics(Step):
@@ -91,19 +74,21 @@ class GroupStatistics(Step):
         table, features = sample.table, screen.features[:_MOST_COLUMNS].tolist()
         some = screen.rows[:5000]
         cuts = {feature: _cuts(table, feature, some) for feature in features}
-        codes = _Codes(table.schema, table.dense[screen.rows], cuts)
+        keys = Keys(table.schema, cuts)
+        digits = keys.digits(table.take(screen.rows).dense)
 
         def cells_of(group: Proposal) -> np.ndarray:
-            hashes = codes.keys(group).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+            terms = (value * own for value, own in zip(keys.place_values([group])[0], digits, strict=True) if value)
+            hashes = functools.reduce(np.add, terms).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
             return (hashes >> np.uint64(64 - _CELL_BITS)).astype(np.int32)
 
         def extensions(group: Proposal) -> Iterator[Proposal]:
             larger = (tuple(sorted([*group, feature])) for feature in features if feature not in group)
-            return (found for found in larger if len(found) <= _LARGEST_GROUP and codes.key_count(found) < _MOST_KEYS)
+            return (found for found in larger if len(found) <= _LARGEST_GROUP and keys.count(found) < _MOST_KEYS)
 
         most = min(_MOST_ADDED, _MOST_ADDED_MEANS // sample.class_count)
         discrete = [feature for feature in sorted(features) if _is_discrete(table, feature, some)]
-        pairs = [pair for pair in itertools.combinations(discrete, 2) if codes.key_count(pair) >= _FEWEST_CELLS]
+        pairs = [pair for pair in itertools.combinations(discrete, 2) if keys.count(pair) >= _FEWEST_CELLS]
         shape = len(screen.rows), 1 << _CELL_BITS
         groups = [list(group) for group in screen.choose(pairs, cells_of, shape, most, context, extensions)]
         cuts = {feature: cuts[feature] for group in groups for feature in group}
@@ -122,7 +107,7 @@ class GroupStatistics(Step):
             return None
         table, count = sample.table, len(groups)
         key_schema = Schema(None, np.full(count, Kind.NUMBER, np.int8), {}, {}, False)
-        keys = _Codes(table.schema, table.dense, cuts).table(groups, key_schema)
+        keys = Table(key_schema, _key_finder(table.schema, cuts, groups)(table), None)
         alone = np.column_stack([np.arange(count), np.full(count, -1)])
         statistics, out_of_fold = CategoryStatistics.learn(sample.with_table(keys), alone, context)
         step = cls(table.schema, retired, groups, cuts, statistics)
@@ -132,8 +117,12 @@ class GroupStatistics(Step):
     def level_counts(self) -> list[int]:
         return [0] * (self.statistics.wider_schema.width - len(self.groups))
 
+    @functools.cached_property
+    def _find_keys(self) -> Callable[[Table], np.ndarray]:
+        return _key_finder(self.schema, self.cuts, self.groups)
+
     def _columns(self, table: Table, threads: int) -> np.ndarray:
-        keys = _Codes(self.schema, table.dense, self.cuts).table(self.groups, self.statistics.schema)
+        keys = Table(self.statistics.schema, self._find_keys(table), None)
         return self.statistics.apply(keys, threads).dense[:, len(self.groups) :]
 
     def _validate(self) -> None:

@@ -44,7 +44,7 @@ class Step(Record):
 
     def widened(self, table: Table, columns: np.ndarray) -> Table:
         table = table.narrowed(self._kept) if len(self.retired) else table
-        return Table(self.wider_schema, np.hstack([table.dense, columns]), table.sparse)
+        return Table(self.wider_schema, np.concatenate([table.dense, columns], axis=1), table.sparse)
 
     def apply(self, table: Table, threads: int) -> Table:
         return self.widened(table, self._columns(table, threads))

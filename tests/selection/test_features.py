@@ -38,6 +38,11 @@ def many_codes(random, rows):
     return {"code": code.astype(str), **dict(enumerate(random.normal(size=(6, rows))))}, code % 2 == 0
 
 
+def postcodes(random, rows):
+    code = random.integers(300, size=rows)
+    return {"post": 10_000 + 7 * code, "noise": random.normal(size=rows)}, (random.random(300) < 0.5)[code]
+
+
 def reviews(random, rows):
     y, characters = random.random(rows) < 0.5, [chr(0x4E00 + at) for at in range(40)]
     cues = np.where(y, "很差", "不错")
@@ -50,6 +55,7 @@ def reviews(random, rows):
     ("plant", "kind", "learner", "rows"),
     [
         (weekends, "dates", BOOSTING, 1000),
+        (postcodes, "codes", BOOSTING, 3000),
         (margins, "arithmetic", BOOSTING, 1000),
         (ratios, "arithmetic", BOOSTING, 1000),
         (shop_days, "combinations", BOOSTING, 8000),
@@ -69,6 +75,18 @@ def test_a_planted_signal(plant, kind, learner, rows, tmp_path):
     loaded = fenlei.load(tmp_path / "model")
     assert_array_equal(loaded.predict_proba(X[rows:]), model.predict_proba(X[rows:]))
     assert loaded.predict(X.iloc[rows].to_dict()) == model.predict(X[rows:])[0]
+
+
+def test_a_measurement_is_no_code_and_an_unseen_code_is_missing():
+    random = np.random.default_rng(0)
+    columns, y = postcodes(random, 3000)
+    X = pd.DataFrame(columns | {"age": random.integers(18, 90, 3000)})
+    model = AutoClassifier(models=[BOOSTING], features=["codes"], trials=1, find_groups=False, random_state=0)
+    model.fit(X, y ^ (random.random(3000) < (X.age - 18) / 200))
+    (step,) = model.model_.members[0].learners[0].steps
+    assert list(step.values) == [0]
+    table = model.read_table(X[:4].assign(post=[10_007, 10_008, 12_500, np.nan]))
+    assert_array_equal(step.apply(table, 1).dense[:, -1], [1, np.nan, np.nan, np.nan])
 
 
 def test_features_are_made_inside_the_fold():

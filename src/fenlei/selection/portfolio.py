@@ -28,7 +28,7 @@ _FEWEST_ROWS_TO_STOP_ON_A_FOLD = 2000  # with fewer, an inner cross-validation f
 _MANY_CLASSES = 10
 _PLAIN = ("dates",)
 _FOR_TREES = ("dates", "ngrams")
-_CROSSED = ("dates", "ngrams", "arithmetic", "combinations")
+_CROSSED = ("dates", "ngrams", "codes", "arithmetic", "combinations")
 _COMPACT = ("dates", "ngrams", "statistics")
 
 _ON_REQUEST = {"ID3": ID3Classifier, "bagging": BaggingClassifier}
@@ -49,9 +49,9 @@ def _boosting(sample: Sample) -> Iterator[_Entry]:
     yield "boosting", boosting(), _CROSSED, 30 if sample.class_count <= _MANY_CLASSES else 8
     depth = 3 if len(sample) < 5000 else 5 if len(sample) < 100_000 else 7
     shallow = boosting(max_depth=depth, max_leaf_nodes=2**depth, min_samples_leaf=2, learning_rate=1.3 * rate)
-    yield "boosting, shallow trees", shallow, _FOR_TREES, 4
+    yield "boosting, shallow trees", shallow, _CROSSED, 4
     large = boosting(max_leaf_nodes=3 * leaves, min_samples_leaf=max(1, leaf_rows // 3), max_features=0.3)
-    yield "boosting, large trees", large, _FOR_TREES, 4
+    yield "boosting, large trees", large, _CROSSED, 4
 
 
 def _others(shape: Shape) -> Iterator[_Entry]:
@@ -61,7 +61,7 @@ def _others(shape: Shape) -> Iterator[_Entry]:
     yield "network, all rows", MLPClassifier(early_stopping=False), _PLAIN, 2
     epochs = int(np.clip(600_000 // shape.rows, 15, 120))
     one_layer = MLPClassifier((256,), dropout=0.1, max_iter=epochs, early_stopping=False)
-    yield "network, one layer", one_layer, ("dates", "arithmetic"), 3
+    yield "network, one layer", one_layer, ("dates", "codes", "arithmetic"), 3
     yield "logistic regression", LogisticRegression(alpha=alpha), _PLAIN, 4
     yield "logistic regression, strong penalty", LogisticRegression(alpha=20 * alpha), _PLAIN, 1
     yield "RBF SVM", SVC(C=10.0, gamma=gamma), ("dates", "statistics"), 5

@@ -8,6 +8,7 @@ from fenlei.base.context import FitContext
 from fenlei.base.sample import Sample
 from fenlei.ensemble.boosting.statistics import large_categories
 from fenlei.selection.features.arithmetic import Arithmetic
+from fenlei.selection.features.codes import NumberCodes
 from fenlei.selection.features.dates import DateParts
 from fenlei.selection.features.groups import GroupStatistics
 from fenlei.selection.features.ngrams import BestNgrams
@@ -16,8 +17,8 @@ from fenlei.selection.features.step import Derived, Step, number_features
 from fenlei.table.cells import Kind
 from fenlei.table.typed import Table
 
-KINDS = ("dates", "ngrams", "arithmetic", "combinations", "statistics")  # in the order of the chain
-SCREENED = frozenset({"arithmetic", "combinations"})
+KINDS = ("dates", "ngrams", "codes", "arithmetic", "combinations", "statistics")  # in the order of the chain
+SCREENED = frozenset({"codes", "arithmetic", "combinations"})
 _FEWEST_ROWS_TO_SCREEN = 100
 _MOST_CLASSES = 6  # for combinations, each of which adds a column for each class
 
@@ -28,6 +29,7 @@ def possible_kinds(sample: Sample) -> list[str]:
     is_possible = {
         "dates": has_dates,
         "ngrams": schema.vocabularies,
+        "codes": can_screen and len(number_features(schema)),
         "arithmetic": can_screen and len(number_features(schema)) > 1,
         "combinations": can_screen
         and sample.class_count <= _MOST_CLASSES
@@ -56,6 +58,9 @@ def learn_steps(sample: Sample, kinds: Collection[str], context: FitContext) -> 
         return steps, sample
     if SCREENED.intersection(kinds):
         screen = Screen.of(sample, context)
+        if "codes" in kinds and (derived := NumberCodes.learn(sample, screen, context)):
+            add(derived)
+            screen = Screen.of(sample, context)
         if "arithmetic" in kinds:
             add(Arithmetic.learn(sample, screen, context))
         if "combinations" in kinds:

@@ -26,9 +26,9 @@ from fenlei.selection.units import Outcome, Unit
 _TICK = 0.05  # seconds between looks at the clock
 _PATIENCE = 30  # tuned trials without a gain
 _LEAST_GAIN, _LEAST_GAIN_IN_DEVIATIONS = 2e-4, 0.1
-_CHEAP_SHARE = 0.03  # of the time: a family's first trial goes on even if hopeless, for the leaderboard
+_CHEAP_SHARE = 0.08  # of the time: a family's first trial goes on even if hopeless, for the leaderboard
 _LARGEST_REFIT_SHARE = 0.35
-_REFIT_MARGIN = 1.15
+_REFIT_MARGIN = 1.25
 _HURRY_AT = 0.85
 _SECONDS_TO_RESAMPLE_A_ROW, _MOST_SECONDS_TO_RESAMPLE = 1.5e-6, 0.12
 

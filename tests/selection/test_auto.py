@@ -134,6 +134,7 @@ def test_id_columns_are_found_and_measurements_are_not():
     y = np.arange(200) // 100  # sorted by class, so that the row's number gives it away
     unique = random.choice(10**6, 200, replace=False)
     ids = {"row": np.arange(200), "CustomerID": unique, "key": [f"K{value}" for value in unique]}
+    ids["__index_level_0__"] = np.sort(unique)
     kept = {"income": unique, "shop_id": unique % 7, "paid": unique + 1, "day": random.permutation(200)}
     X = pd.DataFrame(kept | ids)
     model = quick().fit(X, y)
@@ -153,6 +154,12 @@ def test_groups_stay_together_and_time_runs_forward():
     days = pd.Series(pd.date_range("2024-01-01", periods=400))[::-1]
     for times in (days, days.astype(str), days.astype(int)):
         assert_array_equal(np.isnan(model.fit(X, y, time=times).oof_proba_[:, 0]), np.arange(400) >= 333)
+
+
+@pytest.mark.parametrize(("argument", "role"), [("sample_weight", "weight"), ("time", "time")])
+def test_a_column_of_words_is_refused_by_name(argument, role):
+    with pytest.raises(ValueError, match=f"the {role} 'town' must hold"):
+        quick().fit(*numbers(), **{argument: pd.Series(["Leeds"] * 150, name="town")})
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ from fenlei.selection.estimate import Estimate, estimate_of_one
 from fenlei.selection.held_out import HeldOut, Probe
 from fenlei.selection.ids import find_id_columns
 from fenlei.selection.inspection import inspect
-from fenlei.selection.labels import check_class_count, distinct_labels, name_of
+from fenlei.selection.labels import check_class_count, describe, distinct_labels, name_of
 from fenlei.selection.launch import Request, SearchContext, run_search
 from fenlei.selection.runner import Runner
 from fenlei.selection.search import Limits, Search, standings_of
@@ -115,6 +115,8 @@ class AutoClassifier(Reportable, Classifier):
         runner = runner or (client and ClusterRunner(client))
         started, rows = clock.now(), source.row_count
         plan = SplitPlan(_read_groups(groups, rows), _read_times(time, rows))
+        if name_of(sample_weight):
+            sample_weight = finite_numbers(sample_weight, rows, describe(sample_weight, "sample_weight", "weight"))
         sample = self.read_sample(source, y, sample_weight)
         if unlabelled := int(np.count_nonzero(sample.y < 0)):
             sample = sample.take(np.flatnonzero(sample.y >= 0))
@@ -183,7 +185,7 @@ class AutoClassifier(Reportable, Classifier):
 
         self.positive_, self.target_ = labels[positive] if len(labels) == 2 else None, context.target
         self.row_count_, self.table_length_ = len(sample), int(sample.rows.max()) + 1
-        self.validation_ = search.layout.sentence(context.plan.groups is not None)
+        self.validation_ = search.layout.sentence(inspection.kept_together)
         self.findings_ = inspection.findings + findings.class_sizes(labels, class_rows, positive, self.target_)
         self._keep_leaderboard(search, context.random())
         self._keep_estimate(search, context.random())
@@ -304,10 +306,10 @@ def _read_groups(groups: Any, row_count: int) -> np.ndarray | None:
 def _read_times(time: Any, row_count: int) -> np.ndarray | None:
     if time is None:
         return None
-    series = as_series(time)
+    series, what = as_series(time), describe(time, "time", "time")
     if (kind := declared_kind(series.dtype)) is None:
         try:
             series = np.array([to_number(cell, Kind.DATE) for cell in series])
         except ValueError:
-            raise ValueError("time must hold dates or numbers") from None
-    return finite_numbers(as_numbers(series) if kind == Kind.DATE else series, row_count, "time")
+            raise ValueError(f"{what} must hold dates or numbers") from None
+    return finite_numbers(as_numbers(series) if kind == Kind.DATE else series, row_count, what)

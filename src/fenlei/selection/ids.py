@@ -8,7 +8,9 @@ import numpy as np
 from fenlei.table.cells import Kind
 from fenlei.table.typed import Table
 
-_ID_NAME = re.compile(r"\b(id|uuid|guid|key|idx)\b|(\b(no|nr|num|number|code|index|ref)|编号|序号|編號|番号)\W*$")
+_ID_NAME = re.compile(
+    r"\b(id|uuid|guid|key|idx|index level \d)\b|(\b(no|nr|num|number|code|index|ref)|编号|序号|編號|番号)\W*$"
+)
 _UNNAMED = re.compile(r"column_1|unnamed: 0", re.IGNORECASE)
 _TIME_NAME = re.compile(r"time|date|day|week|month|year|hour|epoch|step|\bage\b|\bts?\b")
 _FEWEST_ROWS = 10  # in fewer, any column may be unique by chance

@@ -18,6 +18,7 @@ class Inspection:
     plan: SplitPlan
     id_columns: list[int]
     findings: list[findings.Finding]
+    kept_together: str | None  # what the plan's groups are, in words
 
 
 def _without(sample: Sample, columns: list[int]) -> Sample:
@@ -46,7 +47,9 @@ def inspect(sample: Sample, ids: list[int], ignored: list[int], finds_groups: bo
         plan = SplitPlan(groups)
     if entities and entities.id_column is not None:
         sample, ids = _without(sample, [entities.id_column]), [*ids, entities.id_column]
-    return Inspection(sample, plan, ids, found + likely_leaks(sample, dataclasses.replace(context, plan=plan)))
+    found += likely_leaks(sample, dataclasses.replace(context, plan=plan))
+    kept_together = "duplicate rows" if can_group and not entities else "each group's rows"
+    return Inspection(sample, plan, ids, found, None if plan.groups is None else kept_together)
 
 
 def _are_alike(copies: np.ndarray | None, entities: np.ndarray | None) -> bool:

@@ -15,8 +15,8 @@ def name_of(y: Any) -> str | None:
     return None if name is None or name == "" else str(name)
 
 
-def describe(y: Any) -> str:
-    return "y" if name_of(y) is None else f"the target {name_of(y)!r}"
+def describe(column: Any, argument: str = "y", role: str = "target") -> str:
+    return argument if name_of(column) is None else f"the {role} {name_of(column)!r}"
 
 
 def distinct_labels(y: Any, row_count: int) -> tuple[np.ndarray, list[Any]]:

@@ -62,7 +62,7 @@ class Layout:
         count = 5 if len(held) < 5000 else 3
         return [part for _, part in dataclasses.replace(context.plan, times=None).folds(held, count, context.seed)]
 
-    def sentence(self, is_grouped: bool) -> str:
+    def sentence(self, kept_together: str | None) -> str:
         if len(self.splits) == 1:
             words = f"one hold-out of {'the latest ' * self.is_timed}{len(self.held):,} rows"
         elif self.is_timed:
@@ -70,4 +70,4 @@ class Layout:
         else:
             words = f"{len(self.splits) // self.rounds}-fold cross-validation"
             words += f", repeated {self.rounds} times" * (self.rounds > 1)
-        return words + ", with each group's rows kept together" * is_grouped
+        return f"{words}, with {kept_together} kept together" if kept_together else words

@@ -138,7 +138,8 @@ def duplicate_rows(sample: Sample, can_group: bool, random: np.random.Generator,
     _, _, groups, sizes = np.unique_all(hashes)
     # Very many alike are a common case, such as all zeros, and new rows will be alike too.
     groups = np.where(sizes[groups] > _MOST_ROWS_OF_ONE, len(sizes) + np.arange(len(groups)), groups)
-    message = f"{copies:,} row(s) repeat another in every feature. They are kept" + (
+    counted = "1 row repeats" if copies == 1 else f"{copies:,} rows repeat"
+    message = f"{counted} another in every feature. Such rows are kept" + (
         ", and held out together with their copies, so that no model is scored on a row that it learned."
         if can_group
         else "."

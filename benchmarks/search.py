@@ -22,7 +22,8 @@ from sklearn.metrics import roc_auc_score
 
 import fenlei
 from benchmarks import datasets
-from benchmarks.racer import PAGE, ROOT, publish, scores
+from benchmarks.racer import PAGE, ROOT, best_time, duration, publish, scores
+from fenlei.selection.clock import clock
 
 SETS = [  # by rows
     *("sonar", "pd_speech", "soybean", "vehicle", "credit_g", "dna", "spam", "sms_spam", "higgs_sample", "mushroom"),
@@ -43,9 +44,16 @@ def verdict(ours, theirs):
 
 
 def timed_fit(model, data):
-    start = time.perf_counter()
+    """Without any compiling, which has a table of its own."""
+    start = clock.now()
     model.fit(data.X, data.y)
-    return time.perf_counter() - start
+    return clock.now() - start
+
+
+def one_row_time(model, data):
+    row = data.X_test.iloc[0].to_dict() if isinstance(data.X_test, pd.DataFrame) else data.X_test[:1]
+    model.predict_proba(row)
+    return duration(best_time(lambda: model.predict_proba(row), 0.1, 200)[0])
 
 
 def against_recorded(budget, peer=None):
@@ -61,6 +69,7 @@ def against_recorded(budget, peer=None):
             "Its own estimate": f"{estimate['low']:.3f} to {estimate['high']:.3f}",
             "Seconds": f"{seconds:.1f}",
             "Trials": len(model.trials_),
+            "One row": one_row_time(model, data),
             "Heaviest member": max(model.leaderboard_, key=lambda entry: entry["weight"])["family"],
         }
 
@@ -71,7 +80,9 @@ def flaml_row(name):
     """To set beside the table for 30 s."""
     from flaml import AutoML
 
-    data, model = datasets.load(name), AutoML()
+    # Its default learners but lrl1, which fails on scikit-learn 1.10.
+    learners = ["lgbm", "rf", "xgboost", "extra_tree", "xgb_limitdepth", "sgd"]
+    data, model = datasets.load(name), AutoML(estimator_list=learners)
     start = time.perf_counter()
     model.fit(data.X, data.y, task="classification", metric="log_loss", time_budget=60, seed=0, verbose=0)
     seconds, loss = time.perf_counter() - start, scores(model.predict_proba(data.X_test), data.y_test)["log loss"]
@@ -147,7 +158,7 @@ def coverage_row(name):
 TABLES = {
     "search-5": (against_recorded(5, "catboost"), SETS),
     "search-30": (against_recorded(30), SETS),
-    "search-flaml": (flaml_row, [name for name in SETS if name != "sms_spam"][3::4]),
+    "search-flaml": (flaml_row, SETS[4::6]),
     "search-overrun": (overrun_row, [f"synthetic:{rows}" for rows in (200, 2000, 20_000, 200_000, 1_000_000)]),
     "search-first-run": (first_run_row, ["penguins"]),
     "search-coverage": (coverage_row, ["simulated", "noise"]),

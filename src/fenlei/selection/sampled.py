@@ -36,7 +36,8 @@ def searched_part(sample: Sample, seed: int) -> Sample:
 def models_for_shards(models: Sequence[Any] | None) -> list[Any]:
     """The user's choice, narrowed to what can be fitted on shards."""
     chosen = []
-    for model in _CLASSES if models is None else models:
+    wanted: Sequence[Any] = _CLASSES if models is None else models
+    for model in wanted:
         is_name = isinstance(model, str)
         able = [name for name in classes_named(model) if name in _CLASSES] if is_name else [model]
         if not (able and (is_name or getattr(model, "fits_shards", False))):

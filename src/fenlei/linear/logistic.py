@@ -1,5 +1,6 @@
 """Logistic regression."""
 
+import math
 import warnings
 from typing import Any, ClassVar, Literal
 
@@ -12,6 +13,7 @@ from fenlei.base.incremental import IncrementalClassifier
 from fenlei.base.parameters import NonNegative, OpenShare, check_parameters, fitted
 from fenlei.base.sample import Sample
 from fenlei.compute.exponentials import softmax_rows
+from fenlei.compute.jit import kernel
 from fenlei.compute.threads import serial_blas
 from fenlei.linear.families import Family
 from fenlei.linear.fitting import Fit
@@ -23,6 +25,19 @@ from fenlei.linear.solver import minimise
 from fenlei.linear.summary import Summary, summarise
 from fenlei.records import require
 from fenlei.table.typed import Table
+
+
+@kernel
+def _multiply_out(scores: np.ndarray, order: np.ndarray, logs: np.ndarray) -> None:
+    """logs[row, order[s]] = ln σ(scores[row, s]) + Σ ln σ(−scores[row, t]) over the stages t before s."""
+    for row in range(len(scores)):
+        passed = 0.0
+        for stage in range(scores.shape[1]):
+            score = scores[row, stage]
+            passed -= math.log1p(math.exp(-abs(score)))
+            logs[row, order[stage]] = passed + min(score, 0.0)
+            passed -= max(score, 0.0)
+        logs[row, order[-1]] = passed
 
 
 class LogisticRegression(LinearModel, IncrementalClassifier):
@@ -120,8 +135,7 @@ class LogisticRegression(LinearModel, IncrementalClassifier):
         if self.scheme_ == "binary":
             logits[:, 1:] = scores
         else:
-            logits[:, self.order_[:-1]] = scipy.special.log_expit(scores)
-            logits[:, self.order_[1:]] += np.cumsum(scipy.special.log_expit(-scores), axis=1)
+            _multiply_out(scores, np.array(self.order_), logits)
         return logits
 
     def _proba(self, table: Table, threads: int) -> np.ndarray:

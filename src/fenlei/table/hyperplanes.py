@@ -1,5 +1,7 @@
 """Linear decision functions on the matrix view."""
 
+import functools
+
 import numpy as np
 
 from fenlei.compute.jit import kernel
@@ -21,22 +23,41 @@ def _dense_outputs(dense: np.ndarray, weights: np.ndarray, intercepts: np.ndarra
             outputs[row, plane] = total + intercepts[plane]
 
 
+@kernel
+def _add_levels(
+    cells: np.ndarray, categories: np.ndarray, firsts: np.ndarray, weights: np.ndarray, outputs: np.ndarray
+) -> None:
+    """Adds the weight of each row's level. The levels of categories[at] are the columns from firsts[at] on."""
+    for row in range(len(cells)):
+        for at in range(len(categories)):
+            code = cells[row, categories[at]]
+            if not np.isnan(code):
+                for plane in range(len(weights)):
+                    outputs[row, plane] += weights[plane, firsts[at] + np.int64(code)]
+
+
 class Hyperplanes(Record):
     recipe: MatrixRecipe
     weights: np.ndarray  # float64 [planes, columns of the matrix view]
     intercepts: np.ndarray
 
+    @functools.cached_property
+    def _level_bounds(self) -> np.ndarray:
+        """The first column of each large category, and then of the sparse features."""
+        return np.cumsum([self.recipe.dense_width, *self.recipe.schema.level_counts[self.recipe.large_categories]])
+
     def outputs(self, table: Table, threads: int) -> np.ndarray:
-        outputs = np.empty((len(table), len(self.weights)))
+        outputs, recipe = np.empty((len(table), len(self.weights))), self.recipe
 
         def part(start: int, stop: int) -> None:
-            matrix = self.recipe.apply(
-                table if stop - start == len(table) else table.take(slice(start, stop)), np.float64
-            )
-            _dense_outputs(matrix.dense, self.weights, self.intercepts, outputs[start:stop])
-            if matrix.sparse is not None:
+            rows, out = table if stop - start == len(table) else table.take(slice(start, stop)), outputs[start:stop]
+            _dense_outputs(recipe.dense_block(rows, np.float64), self.weights, self.intercepts, out)
+            if len(recipe.large_categories):
+                _add_levels(rows.dense, recipe.large_categories, self._level_bounds, self.weights, out)
+            if rows.sparse is not None:
+                terms = recipe.weighted_terms(rows.sparse)
                 for plane, weights in enumerate(self.weights):
-                    outputs[start:stop, plane] += matrix.sparse @ weights[self.recipe.dense_width :]
+                    out[:, plane] += terms @ weights[self._level_bounds[-1] :]
 
         parallel_blocks(part, len(table), _BLOCK_CELLS // (self.recipe.dense_width + 1) + 1, threads)
         return outputs

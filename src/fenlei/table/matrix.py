@@ -240,7 +240,7 @@ class MatrixRecipe(Record):
         steps = self.numbers, self.means, self.centers, 1 / self.scales, self.marked, self.small_categories
         return tuple(map(read_only, (*steps, self.schema.level_counts)))
 
-    def apply(self, table: Table, dtype: type[np.floating], threads: int = 1) -> Matrix:
+    def dense_block(self, table: Table, dtype: type[np.floating], threads: int = 1) -> np.ndarray:
         dense = np.empty((len(table), self.dense_width), dtype)
         parallel_blocks(
             lambda start, stop: _fill_dense(table.dense[start:stop], *self._dense_steps, dense[start:stop]),
@@ -248,9 +248,13 @@ class MatrixRecipe(Record):
             _BLOCK_CELLS // max(self.dense_width, 1) + 1,
             threads,
         )
+        return dense
+
+    def apply(self, table: Table, dtype: type[np.floating], threads: int = 1) -> Matrix:
+        dense = self.dense_block(table, dtype, threads)
         blocks = [self._one_hot(table, dtype)] if len(self.large_categories) else []
         if table.sparse is not None:
-            blocks.append(self._weighted_terms(table.sparse).astype(dtype, copy=False))
+            blocks.append(self.weighted_terms(table.sparse).astype(dtype, copy=False))
         return Matrix(dense, scipy.sparse.hstack(blocks, format="csr") if len(blocks) > 1 else next(iter(blocks), None))
 
     def _one_hot(self, table: Table, dtype: type[np.floating]) -> scipy.sparse.csr_array:
@@ -261,7 +265,7 @@ class MatrixRecipe(Record):
         parts = np.ones(bounds[-1], dtype), columns[known].astype(np.int32), bounds
         return scipy.sparse.csr_array(parts, shape=(len(table), counts.sum()))
 
-    def _weighted_terms(self, sparse: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
+    def weighted_terms(self, sparse: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
         """Text as (1 + ln count) · idf, each cell of text at unit length. Elsewhere a missing entry becomes zero."""
         if self.term_weights is None:
             values = np.nan_to_num(sparse.data) if np.isnan(sparse.data).any() else sparse.data

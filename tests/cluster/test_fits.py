@@ -12,6 +12,7 @@ from contract.estimators import output
 from fenlei import GradientBoostingClassifier, GradientBoostingRegressor, NaiveBayesClassifier, RandomForestClassifier
 from fenlei.ensemble import sharded_forest
 from fenlei.ensemble.boosting import problem, sharded, targets
+from fenlei.linear import fitting
 
 pytestmark = [pytest.mark.whole_program, pytest.mark.usefixtures("client")]
 SMALL = {"n_estimators": 4, "max_leaf_nodes": 7, "random_state": 0}
@@ -41,6 +42,13 @@ def assert_same_as_in_memory(model, folder, table, target, weight=None, rtol=1e-
 )
 def test_a_folder_gives_the_model_of_one_machine(model, target, weight, folder, table):
     assert_same_as_in_memory(model, folder, table, target, weight)
+
+
+def test_a_head_start_takes_the_same_rows_from_the_shards(folder, table, monkeypatch):
+    for name, value in {"_STRIDE": 2, "_FEWEST_THINNED_ROWS": 2000, "_THINNED_ROWS_PER_COLUMN": 1}.items():
+        monkeypatch.setattr(fitting, name, value)
+    monkeypatch.setattr(fitting, "_WIDEST_CHECKED", 500)
+    assert_same_as_in_memory(fenlei.PoissonRegressor(alpha=0.1), folder, table, "count", "weight")
 
 
 def test_exposure_and_standard_errors_follow_the_rows_to_their_shards(folder, table):

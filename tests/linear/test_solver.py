@@ -98,6 +98,26 @@ def test_the_defaults_converge_on_raw_tables(public_set, name):
     assert np.abs(LogisticRegression().fit(X, y).predict_proba(X) - exact).mean() < 2e-4
 
 
+@pytest.mark.parametrize("alpha", [1, 1e-3])
+@pytest.mark.parametrize("oddity", ["none", "rare column", "rare class", "periodic", "collinear"])
+def test_a_head_start_from_some_rows_of_a_tall_table_changes_no_result(oddity, alpha):
+    X, y = problem(90_000, 14, 2)
+    if oddity == "rare column":
+        X[:, :2] = 0
+        X[1:200:17, 0] = X[:30, 1] = 1
+    elif oddity == "rare class":
+        y[::17] = y[300:] = 0
+    elif oddity == "periodic":
+        X[::17] *= 30
+    elif oddity == "collinear":
+        X[:, 2] = X[:, 0] - X[:, 1]
+    ours = LogisticRegression(alpha=alpha, standardize=False).fit(X, y)
+    theirs = linear_model.LogisticRegression(alpha=alpha, solver="newton-cholesky", tol=1e-10).fit(X, y)
+    assert objective(ours, X, y, alpha, 0) == pytest.approx(objective(theirs, X, y, alpha, 0), rel=CLOSE)
+    assert len(ours.summary().collinear) == (oddity == "collinear")
+    assert oddity != "none" or ours.n_iter_ <= 3
+
+
 def test_stopping_short_is_reported():
     with pytest.warns(ConvergenceWarning, match="raise max_iter"):
         model = LogisticRegression(max_iter=1).fit(*problem(200, 5, 3))

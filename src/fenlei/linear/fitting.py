@@ -5,8 +5,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.linalg import lapack
 
 from fenlei.linear.collinear import find_collinear, reference_levels
+from fenlei.linear.direct import cholesky
 from fenlei.linear.dispersion import best_dispersion
 from fenlei.linear.families import Family
 from fenlei.linear.inference import Inference, diverging, separating_features, standard_errors
@@ -18,6 +20,9 @@ from fenlei.table.matrix import MatrixRecipe
 
 _WIDEST_CHECKED = 256  # columns of a penalised fit that are checked for collinearity
 _MOST_ROUNDS = 50
+_STRIDE = 17  # a prime, which few tables repeat by
+_FEWEST_THINNED_ROWS = 5000
+_THINNED_ROWS_PER_COLUMN = 200
 
 
 class Fit(NamedTuple):
@@ -25,6 +30,12 @@ class Fit(NamedTuple):
     objective: Objective
     solution: Solution
     inference: Inference
+
+
+class _HeadStart(NamedTuple):
+    point: Point
+    hessian: np.ndarray
+    may_be_collinear: bool
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,8 +67,10 @@ class Problem:
         sums, family = data.under(self.family), self.family
         objective = self.objective(sums)
         null = objective.point(self.null_model(sums))
+        head = self._head_start(data, objective) if start is None else None
         gram, collinear = None, {}
-        if len(null.at) <= _WIDEST_CHECKED or (not self.alpha and null.at.size <= LARGEST_HESSIAN):
+        is_checked = len(null.at) <= _WIDEST_CHECKED or (not self.alpha and null.at.size <= LARGEST_HESSIAN)
+        if is_checked and (head is None or head.may_be_collinear):
             gram = np.ascontiguousarray(sums.blocks(null.at, np.arange(len(null.at)), np.zeros(1))[0])
             require_finite(gram)
             candidates = objective.free.copy()
@@ -68,7 +81,9 @@ class Problem:
                 candidates[list(collinear)] = False
                 objective = dataclasses.replace(objective, free=candidates)
                 null.gradient[~candidates] = 0
-        if start is None:
+        if head is not None:
+            solution = minimise(objective, head.point, self.settings, head.hessian)
+        elif start is None:
             solution = minimise(objective, null, self.settings, gram)
         else:
             solution = minimise(objective, objective.point(self._fitting(start, objective)), self.settings)
@@ -88,6 +103,23 @@ class Problem:
         if not self.alpha and gram is not None and null.at.size <= LARGEST_HESSIAN and solution.converged:
             self._infer(data, fit, gram)
         return fit
+
+    def _head_start(self, data: Data, objective: Objective) -> _HeadStart | None:
+        """On a tall table, a fit to some of the rows leaves only a few steps to be made on all of them."""
+        width, rows = len(objective.free), objective.sums.totals().rows // _STRIDE
+        is_tall = width <= _WIDEST_CHECKED and rows >= max(_FEWEST_THINNED_ROWS, _THINNED_ROWS_PER_COLUMN * width)
+        if not (is_tall and objective.l2 and not objective.l1 and objective.outputs == 1):
+            return None
+        rough = dataclasses.replace(self, estimates_dispersion=False).fit(data.thinned(_STRIDE))
+        at = rough.solution.point.at
+        hessian = _STRIDE * rough.objective.sums.hessian(at, np.arange(width)).reshape(width, width)
+        point = objective.point(at)
+        if not math.isfinite(point.value):
+            return None
+        factor = cholesky(hessian + objective.l2 * np.diag(np.arange(width) > 0))
+        left_to_gain = np.vdot(point.gradient, lapack.dpotrs(factor, point.gradient, lower=True)[0])
+        is_typical = left_to_gain < point.value / 50  # not so if those rows miss a rare class or column
+        return _HeadStart(point, hessian, bool(rough.inference.collinear)) if is_typical else None
 
     def _fitting(self, start: np.ndarray, objective: Objective) -> np.ndarray:
         """A start that keeps to what the objective fixes."""

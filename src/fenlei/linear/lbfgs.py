@@ -58,7 +58,7 @@ def _precondition(factors: np.ndarray, rates: np.ndarray, y: np.ndarray, work: n
 
 
 class LimitedMemorySteps:
-    """`gram` is the first output's Hessian at the null model, if the search starts there and it is known."""
+    """`gram` is the first output's Hessian where the search starts, as in `minimise`."""
 
     def __init__(self, objective: Objective, gram: np.ndarray | None) -> None:
         self.objective, self._gram = objective, None if objective.l1 else gram

@@ -102,7 +102,7 @@ class LinearModel(Estimator):
             raise ValueError("alpha='cv' needs its table in memory: choose alpha on a sample, and give it as a number")
         first, *others = map_shards(sample, context, lambda shard: ColumnSums.of(shard.table, shard.repeats))
         recipe = self._recipe(sample.table.schema, sum(others, first))
-        data: Any = ShardedData(recipe, sample, self._offsets(sample), context)
+        data: Any = ShardedData.of(recipe, sample, self._offsets(sample), context)
         self._fit_sums(recipe, data, self.alpha, self._warm_starts(recipe))
 
     def _fit_sums(self, recipe: MatrixRecipe, data: Data, alpha: float, starts: list[np.ndarray] | None = None) -> None:

@@ -66,6 +66,9 @@ class Shard:
         sample, offsets = self.sample.take(positions), None if self.offsets is None else self.offsets[positions]
         return Shard(Design(self.design.recipe, sample.table, self.context.threads), sample, offsets, self.context)
 
+    def thinned(self, stride: int) -> Shard:
+        return self.take(np.arange(0, len(self.sample), stride))
+
     @functools.cached_property
     def tally(self) -> tuple[np.ndarray, np.ndarray]:
         """Counts and their weights, with equal counts joined where that is quick."""

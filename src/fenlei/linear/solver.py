@@ -51,7 +51,7 @@ def minimise(objective: Objective, point: Point, settings: Settings, gram: np.nd
     """Ends within about tolerance / 20 of the least objective, relatively.
 
     Without a penalty the coefficients themselves are read, so Newton's last step is under `tolerance` standard errors.
-    `gram` is the first output's Hessian, if `point` is the null model and it is known.
+    `gram` is the first output's Hessian at `point`, or nearly; with several outputs, `point` is then the null model.
     """
     require_finite(point.value)
     direct = DirectSteps(objective, gram if objective.outputs == 1 else None)

@@ -50,3 +50,6 @@ class FamilySums(Sums, Protocol):
 class Data(Protocol):
     def under(self, family: Family) -> FamilySums:
         """The sums of one family's loss."""
+
+    def thinned(self, stride: int) -> Data:
+        """The rows whose position among all rows is a multiple of `stride`."""

@@ -104,7 +104,7 @@ class NaiveBayesClassifier(IncrementalClassifier):
         )
         if not schema.is_sparse and self._booleans_are_bernoulli():
             by_kind[Kind.BOOLEAN] = Likelihood.BERNOULLI
-        by_column = by_kind[schema.kinds]
+        by_column = by_kind.take(schema.kinds)
         for key, name in (self.likelihoods or {}).items():
             (column,) = column_positions(schema.names, schema.width, [key], "likelihoods")
             if str(name).upper() not in Likelihood.__members__:
@@ -114,12 +114,12 @@ class NaiveBayesClassifier(IncrementalClassifier):
             if is_fixed and chosen != by_column[column]:
                 raise ValueError(f"{key!r} cannot be {name!r}: categories are 'categorical', and text follows `counts`")
             by_column[column] = chosen
-        likelihoods = by_column[schema.feature_columns]
+        likelihoods = by_column.take(schema.feature_columns)
         thresholds = np.full(len(likelihoods), np.nan)
-        if len(binary := np.flatnonzero(likelihoods == Likelihood.BERNOULLI)):
+        if len(binary := np.flatnonzero(likelihoods == Likelihood.BERNOULLI.value)):
             if schema.is_sparse and (self.binarize or 0) < 0:
                 raise ValueError("binarize cannot be negative for a sparse matrix")
-            is_number = schema.is_sparse | (schema.kinds[schema.feature_columns[binary]] == Kind.NUMBER)
+            is_number = schema.is_sparse or schema.kinds[schema.feature_columns[binary]] == Kind.NUMBER
             thresholds[binary] = np.where(is_number, np.nan if self.binarize is None else self.binarize, 0)
         return likelihoods, thresholds
 

@@ -9,16 +9,18 @@ from sklearn.exceptions import DataConversionWarning
 
 from fenlei.base.context import FitContext
 from fenlei.base.sample import Sample
+from fenlei.bayes.densities import lay_bins
 from fenlei.bayes.kernels import Bins, count_bins, find_ranges, sum_dense, sum_sparse
-from fenlei.compute.threads import parallel_blocks
+from fenlei.compute.threads import parallel_blocks, parallel_map
 from fenlei.records import Record, require, require_array, require_indices
 from fenlei.table.schema import Schema
 from fenlei.table.typed import Table, read_only
 
-DENSITY_BINS = 512
 MOST_CODES = 100_000
 _MOST_CELLS_MADE_DENSE = 1 << 28
 _BLOCK_CELLS = 1 << 17
+_FEWEST_ROWS_FOR_THREADS = 20_000
+_LARGEST = 1e150  # whose square is still a number
 
 
 class Likelihood(enum.IntEnum):
@@ -45,17 +47,16 @@ def dense_cells(table: Table, likelihoods: np.ndarray) -> np.ndarray:
     return read_only(np.hstack([table.dense, table.sparse.toarray()], dtype=np.float64))
 
 
-def lay_bins(likelihoods: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> Bins:
-    """A code is its own bin. A density's bins are a power of two wide, so a wider range only joins whole bins."""
-    features = np.flatnonzero(likelihoods >= Likelihood.CATEGORICAL)
-    seen = lows <= highs
-    lows, highs = np.where(seen, lows, 0), np.where(seen, highs, 0)
-    finest = np.maximum(np.maximum(-lows, highs) * 2.0**-50, 1e-300)
-    exponents = np.frexp(np.maximum(highs / DENSITY_BINS - lows / DENSITY_BINS, finest))[1]
-    scales = np.where(likelihoods[features] == Likelihood.KERNEL, np.ldexp(1.0, -exponents), 1.0)
-    firsts = np.floor(lows * scales)
-    sizes = np.where(seen, np.floor(highs * scales) - firsts + 1, 0).astype(np.int64)
-    return Bins(features, scales, firsts, np.concatenate([[0], np.cumsum(sizes)]))
+def _bins(likelihoods: np.ndarray, sizes: np.ndarray, lefts: np.ndarray) -> Bins:
+    features = np.flatnonzero(likelihoods >= Likelihood.CATEGORICAL.value)
+    return Bins(features, likelihoods[features] == Likelihood.KERNEL.value, np.append(0, sizes.cumsum()), lefts)
+
+
+def joined_bins(by_feature: list[tuple[float, np.ndarray]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The sizes, widths and lefts of BayesCounts, from each tabled feature's width and left edges."""
+    sizes = np.array([len(lefts) for _, lefts in by_feature], np.int64)
+    widths = np.array([width for width, _ in by_feature], np.float64)
+    return sizes, widths, np.concatenate([np.empty(0), *(lefts for _, lefts in by_feature)])
 
 
 class BayesCounts(Record):
@@ -66,8 +67,9 @@ class BayesCounts(Record):
     origins: np.ndarray  # [features]: one of a Gaussian feature's own values, so that an offset costs no precision
     totals: np.ndarray  # [classes]: each one's weight
     sums: np.ndarray  # [3, classes, features]
-    lows: np.ndarray  # [tabled features]; above `highs` where no cell has been seen
-    highs: np.ndarray
+    sizes: np.ndarray  # int64[tabled features]: how many bins each has
+    widths: np.ndarray  # [tabled features]: of a bin
+    lefts: np.ndarray  # [bins]
     table: np.ndarray  # [bins, classes]: weights
 
     @classmethod
@@ -75,11 +77,11 @@ class BayesCounts(Record):
         table, y, weights = sample.table, read_only(sample.y), read_only(sample.weights)
         dense, is_sparse = dense_cells(table, likelihoods), stays_sparse(table.schema, likelihoods)
         origins = np.zeros(len(likelihoods))
-        origins[: dense.shape[1]] = np.where(likelihoods[: dense.shape[1]] == Likelihood.GAUSSIAN, dense[0], 0)
+        origins[: dense.shape[1]] = np.where(likelihoods[: dense.shape[1]] == Likelihood.GAUSSIAN.value, dense[0], 0)
         for feature in np.flatnonzero(np.isnan(origins)):
             origins[feature] = np.nan_to_num(np.fmin.reduce(dense[:, feature]))
-        lows, highs = _ranges(dense, table.schema, likelihoods)
-        bins = lay_bins(likelihoods, lows, highs)
+        sizes, widths, lefts = joined_bins(_choose_bins(dense, table.schema, likelihoods, context.threads))
+        bins = _bins(likelihoods, sizes, lefts)
         bounds, columns, values = table.sparse_parts
         shape = 3, sample.class_count, len(likelihoods)
 
@@ -105,16 +107,15 @@ class BayesCounts(Record):
             negative |= other[2]
         if negative:
             _refuse_negative_counts(table, likelihoods)
-        return cls(likelihoods, thresholds, origins, sample.class_totals(), sums, lows, highs, counts)
+        return cls(likelihoods, thresholds, origins, sample.class_totals(), sums, sizes, widths, lefts, counts)
 
     @functools.cached_property
     def bins(self) -> Bins:
-        return lay_bins(self.likelihoods, self.lows, self.highs)
+        return _bins(self.likelihoods, self.sizes, self.lefts)
 
-    @property
-    def seen(self) -> np.ndarray:
+    def seen(self, features: np.ndarray | slice) -> np.ndarray:
         """[classes, features]: the weight of the cells that were not missing."""
-        seen = self.totals[:, None] - self.sums[0]
+        seen = self.totals[:, None] - self.sums[0][:, features]
         return np.where(seen > 1e-12 * self.totals[:, None], seen, 0)
 
     def validate(self) -> None:
@@ -124,36 +125,52 @@ class BayesCounts(Record):
         tabled = self.likelihoods[self.likelihoods >= Likelihood.CATEGORICAL]
         for array in (self.thresholds, self.origins):
             require_array(array, np.float64, self.likelihoods.shape, "counts")
-        for array in (self.lows, self.highs):
-            require_array(array, np.float64, tabled.shape, "bins")
-        seen = self.lows <= self.highs
-        is_code = seen & (tabled == Likelihood.CATEGORICAL)
-        require(np.isfinite([self.lows[seen], self.highs[seen]]).all(), "bins")
-        require(not self.lows[is_code].any() and (self.highs[is_code] < 2**31).all(), "bins")
+        require_array(self.sizes, np.int64, tabled.shape, "bins")
+        require_array(self.widths, np.float64, tabled.shape, "bins")
+        require_array(self.lefts, np.float64, (sum(self.sizes.tolist()),), "bins")
+        require((self.sizes >= 0).all() and (np.abs(self.lefts) < _LARGEST).all(), "bins")
         require_array(self.sums, np.float64, (3, len(self.totals), len(self.likelihoods)), "counts")
-        require_array(self.table, np.float64, (int(self.bins.bounds[-1]), len(self.totals)), "counts")
+        require_array(self.table, np.float64, (len(self.lefts), len(self.totals)), "counts")
 
 
-def _ranges(dense: np.ndarray, schema: Schema, likelihoods: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The lows and highs of the tabled features."""
-    tabled = np.flatnonzero(likelihoods >= Likelihood.CATEGORICAL)
-    levels = np.concatenate([schema.level_counts, np.zeros(dense.shape[1] - len(schema.level_counts))])[tabled]
-    if levels.all():
-        return np.zeros(len(tabled)), levels - 1
-    ranges = np.repeat([[np.inf], [-np.inf], [0]], dense.shape[1], axis=1)
+def _choose_bins(
+    dense: np.ndarray, schema: Schema, likelihoods: np.ndarray, threads: int
+) -> list[tuple[float, np.ndarray]]:
+    """Each tabled feature's bin width and left edges."""
+    if not len(tabled := np.flatnonzero(likelihoods >= Likelihood.CATEGORICAL.value)):
+        return []
+    sizes, is_code = np.zeros(dense.shape[1]), likelihoods[: dense.shape[1]] == Likelihood.CATEGORICAL.value
+    sizes[: len(schema.level_counts)] = schema.level_counts
+    if len(numbers := np.flatnonzero(is_code & (sizes == 0))):
+        sizes[numbers] = _count_codes(dense, schema, numbers)
+
+    def choose(feature: int) -> tuple[float, np.ndarray]:
+        if is_code[feature]:
+            return 1.0, np.arange(sizes[feature])
+        cells = dense[:, feature].astype(np.float64)
+        if (np.abs(cells) >= _LARGEST / 2).any():
+            raise ValueError(f"column {schema.feature_name(feature)!r} has values too large for a density: rescale it")
+        return lay_bins(cells)
+
+    return parallel_map(choose, tabled.tolist(), threads if len(dense) > _FEWEST_ROWS_FOR_THREADS else 1)
+
+
+def _count_codes(dense: np.ndarray, schema: Schema, features: np.ndarray) -> np.ndarray:
+    """How many codes each of these number features has."""
+    ranges = np.zeros((3, dense.shape[1]))
+    ranges[1] = -1
     find_ranges(dense, ranges)
-    lows, highs, fractions = ranges[:, tabled]
-    is_code = likelihoods[tabled] == Likelihood.CATEGORICAL
-    for feature in tabled[is_code & (levels == 0) & ((lows < 0) | (highs >= MOST_CODES))]:
+    lows, highs, fractions = ranges[:, features]
+    for feature in features[(lows < 0) | (highs >= MOST_CODES)]:
         raise ValueError(
             ("Negative values in data: " if lows.min() < 0 else "")
             + f"column {schema.feature_name(feature)!r} must hold whole numbers from 0 to {MOST_CODES - 1} to be read "
             "as codes; name it in categorical_features to match its cells by value"
         )
-    for feature in tabled[is_code & (fractions > 0)][:1]:
+    for feature in features[fractions > 0][:1]:
         message = f"column {schema.feature_name(feature)!r} is read as codes, so its fractions are rounded down"
         warnings.warn(message, DataConversionWarning, stacklevel=2)
-    return np.where(is_code, 0, lows), np.where(levels > 0, levels - 1, highs)
+    return np.floor(highs) + 1
 
 
 def _refuse_negative_counts(table: Table, likelihoods: np.ndarray) -> None:

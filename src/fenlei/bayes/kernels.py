@@ -1,7 +1,7 @@
 """Naive Bayes' loops over rows: counting, and adding up log likelihoods.
 
-A feature's `threshold` turns x into 1 if x is above it and 0 if not; NaN leaves x as it is. A *tabled* feature puts x
-in bin ⌊x · scale⌋ − first, and its bins are rows bounds[t] … bounds[t + 1] − 1 of one table [bins, classes].
+A feature's `threshold` turns x into 1 if x is above it and 0 if not; NaN leaves x as it is. A *tabled* feature t puts
+x in a bin, and its bins are rows bounds[t] … bounds[t + 1] − 1 of one table [bins, classes].
 """
 
 from typing import NamedTuple
@@ -12,15 +12,16 @@ from fenlei.compute.jit import inline, kernel
 from fenlei.compute.vectors import DOUBLE_LANES, fma, load, maximum, splat, store
 
 PANEL = 4 * DOUBLE_LANES  # rows scored side by side
+_STRIP = 64  # rows that stay in the cache while the tabled features take turns
 
 
 class Bins(NamedTuple):
-    """One entry for each tabled feature."""
+    """A code is its own bin. For a density, x is in the last bin whose left edge is not above it."""
 
-    features: np.ndarray
-    scales: np.ndarray
-    firsts: np.ndarray
+    features: np.ndarray  # [tabled features]
+    is_density: np.ndarray
     bounds: np.ndarray
+    lefts: np.ndarray  # [bins]
 
 
 class Terms(NamedTuple):
@@ -113,33 +114,48 @@ def find_ranges(dense: np.ndarray, ranges: np.ndarray) -> None:
 
 
 @kernel
-def count_bins(dense: np.ndarray, y: np.ndarray, weights: np.ndarray, bins: Bins, table: np.ndarray) -> None:
-    for row in range(len(dense)):
-        for tabled in range(len(bins.features)):
-            place = np.floor(dense[row, np.uint64(bins.features[tabled])] * bins.scales[tabled]) - bins.firsts[tabled]
-            if place >= 0:
-                table[np.uint64(bins.bounds[tabled] + np.int64(place)), np.uint32(y[row])] += weights[row]
+def _density_bin(lefts: np.ndarray, first: int, count: int, cell: float) -> int:
+    found, span = first, count
+    while span > 1:
+        half = span >> 1
+        found = found + half if lefts[np.uint64(found + half)] <= cell else found
+        span -= half
+    return found
 
 
 @kernel
-def add_tabled(dense: np.ndarray, bins: Bins, is_density: np.ndarray, table: np.ndarray, scores: np.ndarray) -> int:
-    """A density's end bins reach to infinity. Returns how many cells are no known code, and so were left out."""
-    unseen = 0
-    for row in range(len(dense)):
-        for tabled in range(len(bins.features)):
-            cell = dense[row, np.uint64(bins.features[tabled])]
-            last = bins.bounds[tabled + 1] - bins.bounds[tabled] - 1
-            if np.isnan(cell) or last < 0:
-                continue
-            place = np.floor(cell * bins.scales[tabled]) - bins.firsts[tabled]
-            if is_density[tabled]:
-                place = min(place, last) if place > 0 else 0.0
-            elif not 0 <= place <= last:
-                unseen += 1
-                continue
-            logs = table[np.uint64(bins.bounds[tabled] + np.int64(place))]
-            for k in range(len(logs)):
-                scores[row, k] += logs[k]
+def count_bins(dense: np.ndarray, y: np.ndarray, weights: np.ndarray, bins: Bins, table: np.ndarray) -> None:
+    features, is_density, bounds, lefts = bins
+    for top in range(0, len(dense), _STRIP):
+        for tabled in range(len(features)):
+            feature, first, count = np.uint64(features[tabled]), bounds[tabled], bounds[tabled + 1] - bounds[tabled]
+            searches = is_density[tabled]
+            for row in range(np.uint64(top), np.uint64(min(top + _STRIP, len(dense)))):
+                cell = dense[row, feature]
+                if not np.isnan(cell):
+                    place = _density_bin(lefts, first, count, cell) if searches else first + np.int64(cell)
+                    table[np.uint64(place), np.uint32(y[row])] += weights[row]
+
+
+@kernel
+def add_tabled(dense: np.ndarray, bins: Bins, table: np.ndarray, scores: np.ndarray) -> int:
+    """Returns how many cells are no known code, and so were left out."""
+    (features, is_density, bounds, lefts), classes, unseen = bins, scores.shape[1], 0
+    for top in range(0, len(dense), _STRIP):
+        for tabled in range(len(features)):
+            feature, first, count = np.uint64(features[tabled]), bounds[tabled], bounds[tabled + 1] - bounds[tabled]
+            searches = is_density[tabled]
+            for row in range(top, min(top + _STRIP, len(dense)) if count else 0):
+                cell = dense[np.uint64(row), feature]
+                if np.isnan(cell) or not (searches or 0 <= cell < count):
+                    unseen += not np.isnan(cell)
+                    continue
+                place = _density_bin(lefts, first, count, cell) if searches else first + np.int64(cell)
+                own, logs = row * classes, place * classes
+                if classes & 1:
+                    store(scores, own, load(scores, own, 1) + load(table, logs, 1))
+                for k in range(classes & 1, classes, 2):
+                    store(scores, own + k, load(scores, own + k, 2) + load(table, logs + k, 2))
     return unseen
 
 

@@ -1,12 +1,13 @@
 """From counts to log likelihoods, and from those to the scores of rows."""
 
 import functools
+import itertools
 from collections.abc import Callable
 
 import numpy as np
-lazy from scipy.ndimage import gaussian_filter1d
 
 from fenlei.bayes.counts import MOST_CODES, BayesCounts, Likelihood, dense_cells, stays_sparse
+from fenlei.bayes.densities import log_densities
 from fenlei.bayes.kernels import PANEL, Bins, Terms, add_sparse, add_tabled, score_dense
 from fenlei.compute.threads import parallel_blocks
 from fenlei.records import Record, require, require_array
@@ -15,6 +16,18 @@ from fenlei.table.typed import Table
 
 _TINY = 1e-300  # stands in for a smoothing of zero, so that a row which no class explains still gets probabilities
 _BLOCK_WORK = 1 << 18
+_GLANCE = 64  # features that nearly always show that something varies
+
+
+def _as_slice(features: np.ndarray) -> np.ndarray | slice:
+    """The terms of a text are many and lie side by side, so they need no copy."""
+    is_run = len(features) and features[-1] - features[0] == len(features) - 1
+    return slice(features[0], features[-1] + 1) if is_run else features
+
+
+def _set_by_class(terms: np.ndarray, features: np.ndarray | slice, by_class: np.ndarray) -> None:
+    for k, values in enumerate(by_class):  # much faster than a transpose whose rows are short
+        terms[features, k] = values
 
 
 class BayesModel(Record):
@@ -36,33 +49,37 @@ class BayesModel(Record):
             return np.log(priors / priors.sum())
 
     def features(self, likelihood: Likelihood) -> np.ndarray:
-        return np.flatnonzero(self.counts.likelihoods == likelihood)
+        return np.flatnonzero(self.counts.likelihoods == likelihood.value)
 
-    @functools.cached_property
-    def pooled(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each feature's mean, from its origin, and variance over all classes. A constant's variance is exactly 0."""
-        weights = np.maximum(self.counts.seen.sum(axis=0), _TINY)
-        means, squares = self.counts.sums[1:].sum(axis=1) / weights
+    def _pool(self, features: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Means, from the origins, and variances over all classes. A constant's variance is exactly 0."""
+        weights = np.maximum(self.counts.seen(features).sum(axis=0), _TINY)
+        means, squares = self.counts.sums[1:, :, features].sum(axis=1) / weights
         variances = squares - means * means
         return means, np.where(variances > 1e-13 * squares, variances, 0)
 
+    @functools.cached_property
+    def pooled(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._pool(slice(None))
+
     def moments(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Means, from the origins, and variances [classes, features]. A class without cells gets the pooled ones."""
-        seen, pooled_means, pooled_variances = (part[..., features] for part in (self.counts.seen, *self.pooled))
+        seen, (pooled_means, pooled_variances) = self.counts.seen(features), (part[features] for part in self.pooled)
         means, squares = self.counts.sums[1:, :, features] / np.maximum(seen, _TINY)
         variances = np.where(seen > 0, np.maximum(squares - means * means, 0), pooled_variances)
         return np.where(seen > 0, means, pooled_means), variances + max(self.var_smoothing, 1e-30) * pooled_variances
 
     def log_shares(self, likelihood: Likelihood) -> np.ndarray:
         """[classes, features of this likelihood]: scikit-learn's `feature_log_prob_`."""
-        features, alpha = self.features(likelihood), max(self.alpha, _TINY)
-        counts = self.counts.sums[1].take(features, axis=1)
+        features, alpha = _as_slice(self.features(likelihood)), max(self.alpha, _TINY)
+        counts = self.counts.sums[1][:, features]
         if likelihood == Likelihood.BERNOULLI:
-            return np.log(counts + alpha) - np.log(self.counts.seen[:, features] + 2 * alpha)
+            return np.log(counts + alpha) - np.log(self.counts.seen(features) + 2 * alpha)
         if likelihood == Likelihood.COMPLEMENT:
             counts = counts.sum(axis=0) - counts
-        counts += alpha
-        logs = np.log(counts / counts.sum(axis=1, keepdims=True))
+        logs = counts + alpha
+        logs *= 1 / logs.sum(axis=1, keepdims=True)
+        np.log(logs, out=logs)
         if likelihood == Likelihood.MULTINOMIAL:
             return logs
         return logs / np.minimum(logs.sum(axis=1, keepdims=True), -_TINY) if self.norm else -logs
@@ -70,7 +87,10 @@ class BayesModel(Record):
     @functools.cached_property
     def terms(self) -> Terms:
         counts = self.counts
-        slopes, shifts, constants = np.zeros((3, len(counts.likelihoods), len(counts.totals)))
+        slopes, shifts, constants = (np.zeros((len(counts.likelihoods), len(counts.totals))) for _ in range(3))
+        base = self.log_priors
+        if len(self.features(Likelihood.COMPLEMENT)) == len(slopes):  # on its own it uses no priors
+            base = np.where(np.isinf(base), base, 0)
         if len(features := self.features(Likelihood.GAUSSIAN)):
             features = features[self.pooled[1][features] > 0]
             means, variances = self.moments(features)
@@ -80,40 +100,36 @@ class BayesModel(Record):
             if stays_sparse(self.schema, counts.likelihoods):
                 sparse = slice(len(self.schema.dense_columns), None)
                 constants[sparse] -= shifts[sparse] ** 2
+            base = base + np.einsum("fk->k", constants)
         if len(features := self.features(Likelihood.BERNOULLI)):
-            seen, alpha = counts.seen[:, features], max(self.alpha, _TINY)
-            zeros = np.maximum(seen - counts.sums[1][:, features], 0)
-            constants[features] = (np.log(zeros + alpha) - np.log(seen + 2 * alpha)).T
-            slopes[features] = self.log_shares(Likelihood.BERNOULLI).T - constants[features]
+            own, alpha = _as_slice(features), max(self.alpha, _TINY)
+            seen, ones = counts.seen(own), counts.sums[1][:, own]
+            zeros = np.maximum(seen - ones, 0) + alpha
+            logs = np.log(zeros / (seen + 2 * alpha))
+            _set_by_class(constants, own, logs)
+            _set_by_class(slopes, own, np.log(ones + alpha) - np.log(zeros))
+            base = base + logs.sum(axis=1)
         for likelihood in (Likelihood.MULTINOMIAL, Likelihood.COMPLEMENT):
             if len(features := self.features(likelihood)):
-                slopes[features] = self.log_shares(likelihood).T
-        base = self.log_priors
-        if (counts.likelihoods == Likelihood.COMPLEMENT).all():  # complement naive Bayes on its own uses no priors
-            base = np.where(np.isinf(base), base, 0)
-        is_gaussian = counts.likelihoods == Likelihood.GAUSSIAN
-        base = base + constants.sum(axis=0)
+                _set_by_class(slopes, _as_slice(features), self.log_shares(likelihood))
+        is_gaussian = counts.likelihoods == Likelihood.GAUSSIAN.value
         return Terms(base, slopes, shifts, constants, counts.origins, counts.thresholds, is_gaussian)
 
     @functools.cached_property
-    def log_table(self) -> tuple[Bins, np.ndarray, np.ndarray]:
-        """The tabled features' bins, whether each is a density, and log likelihoods [bins, classes]."""
+    def log_table(self) -> tuple[Bins, np.ndarray]:
+        """The tabled features' bins for scoring, and their log likelihoods [bins, classes]."""
         bins, alpha = self.counts.bins, max(self.alpha, _TINY)
-        is_density = self.counts.likelihoods[bins.features] == Likelihood.KERNEL
-        tables = [np.empty((0, len(self.priors)))]
-        for tabled, dense in enumerate(is_density):
-            counts = self.counts.table[bins.bounds[tabled] : bins.bounds[tabled + 1]]
-            weights = counts.sum(axis=0)
-            if dense and len(counts):
-                # Smoothing spreads `alpha` rows evenly over the range, so that no gap is impossible.
-                smoothed = np.column_stack([_blurred(column) for column in counts.T]) + alpha / len(counts)
-                tables.append(np.log(smoothed) - np.log(weights + alpha) + np.log(bins.scales[tabled]))
-            elif len(counts):
-                counts = np.pad(counts, ((0, max(0, self.min_categories - len(counts))), (0, 0)))
-                tables.append(np.log(counts + alpha) - np.log(weights + alpha * len(counts)))
+        parts = [(bins.lefts[:0], self.counts.table[:0])]
+        for tabled, (start, stop) in enumerate(itertools.pairwise(bins.bounds.tolist())):
+            counts = self.counts.table[start:stop]
+            if bins.is_density[tabled] or start == stop:
+                parts.append(log_densities(bins.lefts[start:stop], self.counts.widths[tabled], counts, alpha))
             else:
-                tables.append(counts)
-        return bins._replace(bounds=np.cumsum([*map(len, tables)])), is_density, np.concatenate(tables)
+                smoothed = np.full((max(len(counts), self.min_categories), counts.shape[1]), alpha)
+                smoothed[: len(counts)] += counts
+                parts.append((np.arange(len(smoothed)), np.log(smoothed) - np.log(smoothed.sum(axis=0))))
+        lefts, logs = zip(*parts, strict=True)
+        return bins._replace(bounds=np.cumsum([*map(len, lefts)]), lefts=np.concatenate(lefts)), np.concatenate(logs)
 
     @functools.cached_property
     def _dense_features(self) -> tuple[np.ndarray, np.ndarray]:
@@ -154,7 +170,7 @@ class BayesModel(Record):
 
     @functools.cached_property
     def _anything_varies(self) -> bool:
-        return bool(self.pooled[1].any())
+        return bool(self._pool(slice(_GLANCE))[1].any() or self.pooled[1].any())
 
     def validate(self) -> None:
         require(isinstance(self.schema, Schema) and isinstance(self.counts, BayesCounts), "naive Bayes model")
@@ -163,14 +179,3 @@ class BayesModel(Record):
         require_array(self.priors, np.float64, self.counts.totals.shape, "priors")
         require(all(isinstance(value, float) for value in (self.alpha, self.var_smoothing)), "smoothing")
         require(isinstance(self.min_categories, int) and self.min_categories <= MOST_CODES, "min_categories")
-
-
-def _blurred(counts: np.ndarray) -> np.ndarray:
-    """A histogram under a Gaussian kernel whose width follows Silverman's rule."""
-    if not (weight := counts.sum()):
-        return counts
-    places = np.arange(len(counts))
-    deviation = np.sqrt(counts @ (places - counts @ places / weight) ** 2 / weight)
-    low, high = np.searchsorted(np.cumsum(counts), np.array([0.25, 0.75]) * weight * (1 - 1e-9))
-    spread = min(deviation, (high - low) / 1.34) or deviation
-    return gaussian_filter1d(counts, max(0.9 * spread * max(weight, 1) ** -0.2, 0.5), mode="constant")

@@ -56,5 +56,5 @@ class CategoricalNB(NaiveBayesClassifier):
 
     @property
     def feature_log_prob_(self) -> list[np.ndarray]:
-        bins, _, logs = self.model_.log_table
+        bins, logs = self.model_.log_table
         return [part.T for part in np.split(logs, bins.bounds[1:-1])]

@@ -1,5 +1,7 @@
 """Naive Bayes against scikit-learn. Both get the same array, or for `sms_spam` the same counts of character n-grams."""
 
+import dataclasses
+
 import numpy as np
 
 from benchmarks import datasets
@@ -25,21 +27,32 @@ def options(data):
     return {"min_categories": int(data.X_test.max()) + 1} if data.preset == "CategoricalNB" else {}
 
 
+def entry(model, data):
+    """fenlei turns its counts into logarithms at the first prediction, so each contender's fit includes one row."""
+
+    def fit():
+        model.fit(data.X, data.y).predict_proba(row)
+        return model
+
+    row = data.X_test[:1]
+    return dataclasses.replace(classifier_entry(model, data), fit=fit)
+
+
 def ours(data, threads):
     import fenlei
 
-    return classifier_entry(getattr(fenlei, data.preset)(n_jobs=threads, **options(data)), data)
+    return entry(getattr(fenlei, data.preset)(n_jobs=threads, **options(data)), data)
 
 
 def scikit_learn(data, threads):
     import sklearn.naive_bayes
 
-    return classifier_entry(getattr(sklearn.naive_bayes, data.preset)(**options(data)), data)
+    return entry(getattr(sklearn.naive_bayes, data.preset)(**options(data)), data)
 
 
 SETS = [
-    *(f"Gaussian:{name}" for name in ("vehicle", "letter", "synthetic:1000000", "fashion:10000")),
-    *("Multinomial:fashion:10000", "Multinomial:sms_spam", "Complement:sms_spam"),
+    *(f"Gaussian:{name}" for name in ("vehicle", "synthetic:1000000", "fashion:10000")),
+    *("Multinomial:fashion:10000", "Multinomial:sms_spam"),
     *("Bernoulli:dna", "Bernoulli:sms_spam", "Categorical:mushroom"),
 ]
 RACES = {"naive-bayes": Race(SETS, {"fenlei": ours, "scikit-learn": scikit_learn}, load=load)}

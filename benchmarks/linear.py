@@ -20,17 +20,20 @@ DISPERSION = 0.8
 
 
 def load(name):
-    """Also `amazon_access` as a sparse matrix, and `counts:ROWSxCOLUMNS`."""
+    """Also `amazon_access` as a sparse matrix, `counts:ROWSxCOLUMNS`, and `sparse-counts:ROWSxCOLUMNS`."""
     if name == "amazon_access":
         from sklearn.preprocessing import OneHotEncoder
 
         data = datasets.load(name)
         data = data.transformed(OneHotEncoder(handle_unknown="ignore").fit(data.X).transform)
-    elif name.startswith("counts:"):
-        rows, columns = map(int, name.removeprefix("counts:").split("x"))
-        random = np.random.default_rng(0)
-        X = random.standard_normal((rows, columns)) + random.standard_normal((rows, 1))
-        means = np.exp(1 + X @ random.standard_normal(columns) / 2 / columns**0.5)
+    elif "counts:" in name:
+        rows, columns = map(int, name.partition(":")[2].split("x"))
+        random, filled = np.random.default_rng(0), 10 if name.startswith("sparse") else columns
+        if filled < columns:
+            X = scipy.sparse.random(rows, columns, filled / columns, "csr", rng=random)
+        else:
+            X = random.standard_normal((rows, columns)) + random.standard_normal((rows, 1))
+        means = np.exp(1 + X @ random.standard_normal(columns) / 2 / filled**0.5)
         data = datasets.Data(X, random.poisson(random.gamma(1 / DISPERSION, DISPERSION * means)) * 1.0, None, None)
     elif name.startswith("counts/"):
         import pandas as pd
@@ -177,6 +180,8 @@ def count_race(dispersion, sets):
     def statsmodels(data, threads):
         import statsmodels.api as sm
 
+        if is_sparse(data):
+            return None
         X = sm.add_constant(data.X)
 
         def fit():
@@ -196,10 +201,11 @@ def count_race(dispersion, sets):
 
 
 COUNTS = ["counts/quine", "counts/randhie", "counts:200000x30", "counts:5000x300"]
+SPARSE_COUNTS = "sparse-counts:50000x500"
 RACES = {
     "logistic": logistic_race(
         0,
-        ["credit_g", "adult", "letter", "synthetic:1000000", "pd_speech", "fashion:3000", "sms_spam", "amazon_access"],
+        ["credit_g", "adult", "letter", "synthetic:1000000", "pd_speech", "sms_spam", "amazon_access"],
         {
             "lbfgs": solver("lbfgs"),
             "newton-cg": solver("newton-cg"),
@@ -210,14 +216,14 @@ RACES = {
     ),
     "logistic-l1": logistic_race(
         1,
-        ["spam", "adult", "dna", "pd_speech", "sms_spam", "amazon_access"],
+        ["adult", "dna", "pd_speech", "sms_spam"],
         {
             "newton-cd": solver("newton-cd", l1_ratio=1),
             "newton-cd-gram": solver("newton-cd-gram", has_small_hessian, l1_ratio=1),
             "liblinear": liblinear(1),
         },
     ),
-    "poisson": count_race(0, COUNTS),
-    "negative-binomial": count_race(DISPERSION, COUNTS),
+    "poisson": count_race(0, [*COUNTS, SPARSE_COUNTS]),
+    "negative-binomial": count_race(DISPERSION, [*COUNTS, SPARSE_COUNTS]),
     "negative-binomial-dispersion": count_race(None, COUNTS),
 }

@@ -64,6 +64,8 @@ def test_so_does_a_fit_that_saves_memory_as_on_a_huge_table(folder, table, monke
     monkeypatch.setattr(problem, "_MOST_BINS_HELD_TWICE", 0)
     monkeypatch.setattr(sharded, "HISTOGRAM_BYTES", 0)
     assert_same_as_in_memory(GradientBoostingClassifier(**SMALL), folder, table, "grade")
+    two_classes = GradientBoostingClassifier(**SMALL, class_weight={"mid": 0}, early_stopping=True)
+    assert_same_as_in_memory(two_classes, folder, table, "grade")
 
 
 def test_a_dask_frame_with_text_and_validation_rows_in_memory(table, tmp_path):

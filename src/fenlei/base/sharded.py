@@ -20,12 +20,25 @@ def sharded_table(sample: Sample) -> ShardedTable | None:
     return table if isinstance(table, ShardedTable) else None
 
 
+@dataclasses.dataclass(frozen=True)
+class _RowNumbers:
+    """Stands for `np.arange(count)`, in no memory."""
+
+    count: int
+
+    def __getitem__(self, positions: np.ndarray) -> np.ndarray:
+        return positions
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.arange(self.count, dtype=dtype)
+
+
 def lean_sample(table: Any, y: np.ndarray, classes: np.ndarray | None) -> Sample:
-    """An unweighted sample in a few bytes a row."""
-    ones, rows = np.broadcast_to(1.0, len(y)), np.arange(len(y), dtype=np.min_scalar_type(-len(y) - 1))
-    return Sample(
-        table, y if classes is None else y.astype(np.min_scalar_type(-len(classes))), ones, ones, rows, classes
-    )
+    """An unweighted sample that holds nothing for a row but its label."""
+    ones = np.broadcast_to(1.0, len(y))
+    rows: Any = _RowNumbers(len(y))
+    labels = y if classes is None else y.astype(np.min_scalar_type(-len(classes)))
+    return Sample(table, labels, ones, ones, rows, classes)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -13,11 +13,11 @@ from fenlei.cluster.residents import Residents
 from fenlei.compute.vectors import aligned_zeros
 from fenlei.ensemble.boosting import stages
 from fenlei.ensemble.boosting.booster import Booster
-from fenlei.ensemble.boosting.gradients import fixed_point_scale, held_out_loss, update_gradients
+from fenlei.ensemble.boosting.gradients import BINOMIAL, fixed_point_scale, held_out_loss, update_gradients
 from fenlei.ensemble.boosting.histogram import build_histogram
 from fenlei.ensemble.boosting.partition import divide_rows
 from fenlei.ensemble.boosting.slots import Slots
-from fenlei.ensemble.boosting.state import BLOCK, CELL, LINE, SPLIT, Coded
+from fenlei.ensemble.boosting.state import BLOCK, CELL, LINE, SPLIT, Coded, Rows
 from fenlei.ensemble.boosting.targets import Run, Targets
 from fenlei.ensemble.boosting.team import HISTOGRAM_BYTES, new_scratch
 
@@ -71,19 +71,35 @@ class BoostedShard:
         self._cells = aligned_zeros(self._blocks * BLOCK * CELL, np.int32)
         self._scratch = new_scratch(self._coded, count, 1)
         self._total = np.zeros(LINE, np.int32)
+        self._is_lean = is_large and run.outputs == 1  # with more, a round's gradients must outlast its first tree
+        if self._is_lean:
+            y = rows.y.astype(np.uint8) if run.loss.code == BINOMIAL else rows.y
+            self._rows = self._rows._replace(y=y, gradients=np.empty(0, np.float32))
+
+    def _with_gradients(self) -> Rows:
+        """A lean shard keeps no gradients, but works them out again for each use."""
+        if not self._is_lean:
+            return self._rows
+        space = _spare(np.float32, 3 * len(self._rows.y)).reshape(3, -1)
+        space[0] = self._rows.y
+        rows = self._rows._replace(y=space[0], gradients=space[None, 1:])
+        update_gradients(rows, self._settings, 0, self._blocks)
+        return rows
 
     def start_round(self) -> None:
-        update_gradients(self._rows, self._settings, 0, self._blocks)
+        if not self._is_lean:
+            update_gradients(self._rows, self._settings, 0, self._blocks)
 
     def measure(self) -> tuple[np.ndarray, float]:
         """The gradients' magnitudes, float64[outputs, 2], and the held-out loss."""
         held = self._settings["learned_rows"], self._settings["all_rows"]
-        return self._rows.magnitudes.sum(axis=1), held_out_loss(self._rows, self._settings, *held)
+        rows = self._with_gradients()
+        return rows.magnitudes.sum(axis=1), held_out_loss(rows, self._settings, *held)
 
     def start_tree(self, tree: int, scales: stages.Scales) -> None:
         self._scales, self._output = scales, tree % len(self._rows.scores)
         scratch = self._scratch._replace(spare=self._spare_rows())
-        stages.start_shard(self._rows, self._settings, scales, tree, self._cells, scratch, self._total)
+        stages.start_shard(self._with_gradients(), self._settings, scales, tree, self._cells, scratch, self._total)
         self._ranges = {_ROOT: scratch.ranges[0].copy()}
 
     def divide(self, paths: list[int], splits: bytes) -> None:
@@ -107,7 +123,8 @@ class BoostedShard:
 
     def leaf_sums(self, paths: list[int]) -> np.ndarray:
         sums, ranges = np.empty((len(paths), 2), np.int64), np.array([self._ranges[path] for path in paths])
-        stages.sum_leaves(self._rows, self._settings, self._scales, self._output, self._scratch.order, ranges, sums)
+        rows = self._with_gradients()
+        stages.sum_leaves(rows, self._settings, self._scales, self._output, self._scratch.order, ranges, sums)
         return sums
 
     def add_values(self, paths: list[int], values: list[float]) -> None:

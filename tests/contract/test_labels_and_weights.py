@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 
+import fenlei
 from contract.estimators import each, every_classifier, make, mixed, numbers, output, target_for, terms_of
 
 LABELS = [[-1, 1], [3, 7], ["1", "2"], [False, True], ["None", "Some"], ["否", "是"], [0.5, 1.5]]
@@ -61,3 +62,40 @@ def test_whole_weights_equal_repeated_rows(kind):
         weighted = make(kind, **options).fit(X, y, sample_weight=counts)
         repeated = make(kind, **options).fit(X.iloc[rows], y[rows])
         assert_allclose(output(weighted, X), output(repeated, X), atol=1e-5)
+
+
+@every_classifier
+def test_a_refit_with_one_weighted_class_keeps_nothing_of_the_earlier_model(kind):
+    X, y = numbers(classes=2)
+    refitted, fresh = make(kind).fit(X, y), make(kind)
+    for model in (refitted, fresh):
+        model.fit(X[:, :2], y, sample_weight=y)
+    assert vars(refitted).keys() == vars(fresh).keys()
+
+
+def test_odd_arguments_are_refused_by_name():
+    X, y = numbers()
+    for model, weight, cause in (
+        (fenlei.GaussianNB(), np.nan, "sample_weight must be finite"),
+        (fenlei.GaussianNB(n_jobs=0), None, "n_jobs cannot be 0"),
+        (
+            fenlei.BaggingClassifier(fenlei.GaussianNB(categorical_features=[0])),
+            None,
+            "give categorical_features to it",
+        ),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            model.fit(X, y, weight)
+
+
+def test_fractional_labels_may_come_in_batches():
+    X, y = numbers(classes=2)
+    model = fenlei.GaussianNB().partial_fit(X, y + 0.5, classes=[0.5, 1.5])
+    assert model.merge(fenlei.GaussianNB().fit(X, y + 1.5)).classes_.tolist() == [0.5, 1.5, 2.5]
+
+
+def test_members_with_other_repeats_do_not_share_their_scaling():
+    X, y = numbers(rows=30)
+    bagged = fenlei.BaggingClassifier(fenlei.LogisticRegression(), 2, max_samples=30.0, random_state=0).fit(X, y)
+    first, second = (member.hyperplanes_.recipe.means for member in bagged.estimators_)
+    assert (first != second).all()

@@ -102,6 +102,8 @@ class Estimator(_Fields, Displayed, BaseEstimator):
 
     def new_context(self) -> FitContext:
         check_parameters(self)
+        if self.n_jobs == 0:
+            raise ValueError("n_jobs cannot be 0: None or -1 is every core")
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         return FitContext(seed, thread_count(self.n_jobs))
 
@@ -220,8 +222,16 @@ class Classifier(ClassifierMixin, Estimator):
         sample = self.class_weighted(sample)
         self.schema_, self.classes_ = sample.table.schema, np.asarray(sample.classes)
         self.present_ = np.flatnonzero(sample.class_totals())
-        if not self._is_constant:
+        if self._is_constant:
+            self._forget_learner()
+        else:
             self._fit(self.present_only(sample), context)
+
+    def _forget_learner(self) -> None:
+        """What an earlier fit left would not match the schema, and is neither used nor checked."""
+        for field in dataclasses.fields(self):
+            if not field.init and field.name not in ("schema_", "classes_", "present_"):
+                self.__dict__.pop(field.name, None)
 
     @property
     def _is_constant(self) -> bool:
@@ -235,7 +245,9 @@ class Classifier(ClassifierMixin, Estimator):
         require(
             len(self.present_) and (np.diff(self.present_) > 0).all() and isinstance(self.schema_, Schema), "classes"
         )
-        if not self._is_constant:
+        if self._is_constant:
+            self._forget_learner()
+        else:
             super().validate()
 
     def _proba(self, table: Table, threads: int) -> np.ndarray:

@@ -8,10 +8,9 @@ import numpy as np
 from fenlei.base.context import FitContext
 from fenlei.base.estimator import Classifier
 from fenlei.base.sample import Sample
-from fenlei.base.targets import encode_labels, row_weights
-from fenlei.table.cells import Kind
+from fenlei.base.targets import encode_labels, listed_classes, row_weights
 from fenlei.table.encoding import encode
-from fenlei.table.schema import column_positions, infer_schema
+from fenlei.table.schema import infer_schema
 from fenlei.table.sources import Source, open_source
 from fenlei.table.typed import Table
 
@@ -44,14 +43,14 @@ class IncrementalClassifier(Classifier):
             if first:
                 raise ValueError("classes must be passed on the first call to partial_fit")
             return self.classes_
-        given: Any = self._read_targets(classes, len(classes), None)[0]
+        if len(given := listed_classes(classes)[0]) < 2:
+            raise ValueError("classes has only one class; a classifier needs at least two")
         if not first and given.tolist() != self.classes_.tolist():
             raise ValueError(f"classes is {given.tolist()}, but the model has the classes {self.classes_.tolist()}")
         return given if first else self.classes_
 
     def _first_table(self, source: Source) -> Table:
-        categorical = column_positions(source.names, source.width, self.categorical_features, "categorical_features")
-        return encode(infer_schema(source, dict.fromkeys(categorical, Kind.CATEGORY)), source, type(self).__name__)
+        return encode(infer_schema(source, self._given_kinds(source)), source, type(self).__name__)
 
     def _read_batch(self, source: Source) -> Table:
         """A batch after the first. Its new categories count as missing, unless a learner can grow its schema."""

@@ -49,6 +49,8 @@ def finite_numbers(values: Any, row_count: int, what: str) -> np.ndarray:
 
 def row_weights(sample_weight: Any, row_count: int) -> np.ndarray:
     if sample_weight is None or isinstance(sample_weight, int | float):
+        if not math.isfinite(sample_weight or 0):
+            raise ValueError("sample_weight must be finite")
         weights = np.full(row_count, 1.0 if sample_weight is None else float(sample_weight))
     else:
         weights = finite_numbers(sample_weight, row_count, "sample_weight")
@@ -70,7 +72,9 @@ def _label_array(labels: list[Any], series: Series) -> np.ndarray:
     return np.fromiter(labels, object, len(labels))
 
 
-def encode_labels(y: Any, row_count: int, classes: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+def encode_labels(
+    y: Any, row_count: int, classes: np.ndarray | None = None, *, are_rows: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, unless they are given, and each row's int32 position among them."""
     series = one_per_row(y, row_count, "y")
     codes, distinct = factorize(series)
@@ -80,13 +84,22 @@ def encode_labels(y: Any, row_count: int, classes: np.ndarray | None = None) -> 
         floats = [label for label in distinct if isinstance(label, float | np.floating)]
         if any(map(math.isinf, floats)):
             raise ValueError("y contains infinity")
-        if any(label % 1 for label in floats) and len(floats) > min(_MOST_FRACTIONAL_LABELS, row_count / 2):
+        if (
+            are_rows
+            and any(label % 1 for label in floats)
+            and len(floats) > min(_MOST_FRACTIONAL_LABELS, row_count / 2)
+        ):
             raise ValueError("Unknown label type: y holds continuous numbers, where a classifier needs classes")
         classes = _label_array(sorted(distinct, key=lambda label: (isinstance(label, str), label)), series)
     positions = {label: position for position, label in enumerate(classes)}
     if unknown := [label for label in distinct if label not in positions]:
         raise ValueError(f"y holds the label {unknown[0]!r}, which is not among the classes {classes.tolist()}")
     return classes, np.array([positions[label] for label in distinct], np.int32)[codes]
+
+
+def listed_classes(labels: Any) -> tuple[np.ndarray, np.ndarray]:
+    """As `encode_labels`, for a list of classes: that no two are alike does not make them continuous."""
+    return encode_labels(labels, len(labels), are_rows=False)
 
 
 def class_factors(class_weight: str | Mapping[Any, float], classes: np.ndarray, totals: np.ndarray) -> np.ndarray:

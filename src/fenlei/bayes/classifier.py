@@ -13,7 +13,7 @@ from fenlei.base.incremental import IncrementalClassifier
 from fenlei.base.parameters import Between, NonNegative, fitted
 from fenlei.base.sample import Sample
 from fenlei.base.sharded import map_shards, sharded_table
-from fenlei.base.targets import encode_labels
+from fenlei.base.targets import listed_classes
 from fenlei.bayes.counts import MOST_CODES, BayesCounts, Likelihood
 from fenlei.bayes.merging import Part, add_counts, grown_schema, united_schema
 from fenlei.bayes.model import BayesModel
@@ -85,7 +85,7 @@ class NaiveBayesClassifier(IncrementalClassifier):
         alike = self.classes_.dtype.kind == other.classes_.dtype.kind
         labels = np.concatenate([self.classes_, other.classes_], dtype=None if alike else object)
         merged = copy.copy(self)
-        merged.classes_, positions = encode_labels(labels, len(labels))
+        merged.classes_, positions = listed_classes(labels)
         merged.present_ = np.arange(len(merged.classes_))
         ours, theirs = np.split(positions, [len(self.classes_)])
         parts = [Part(self.model_.counts, self.schema_, ours), Part(other.model_.counts, other.schema_, theirs)]

@@ -8,18 +8,10 @@ import numpy as np
 from fenlei.base.estimator import Classifier
 from fenlei.base.parameters import Count, Positive
 from fenlei.base.sample import Sample
+from fenlei.compute.probabilities import softmax
 from fenlei.table.typed import Table
 
 OVERSHOOTING_RATE = 2.0  # from here on a step lands further from its minimum than it started
-
-
-def softmax(scores: np.ndarray) -> np.ndarray:
-    """By row. A single column holds the log-odds of the second of two classes."""
-    if scores.shape[1] == 1:
-        odds = np.exp(scores.clip(-700, 700) * [1.0, -1.0])
-        return 1 / (1 + odds)
-    powers = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True)
 
 
 class AdditiveClassifier(Classifier):

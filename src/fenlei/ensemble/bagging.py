@@ -37,8 +37,8 @@ class BaggingClassifier(ResamplingClassifier):
 
         def fit(seed: int, inner: FitContext) -> Classifier:
             drawn = sample.reweighted(draws.weights(np.array([seed]))[0])
-            if self.bootstrap:
-                drawn = dataclasses.replace(drawn, repeats=drawn.weights)
+            if self.bootstrap:  # views depend on the repeats, so these need their own
+                drawn = dataclasses.replace(drawn, repeats=drawn.weights).with_table(drawn.table)
             if wanted < len(columns) or self.bootstrap_features:
                 chosen = np.random.default_rng([seed, 1]).choice(columns, wanted, replace=self.bootstrap_features)
                 drawn = drawn.with_table(drawn.table.narrowed(schema.keeping(chosen)))

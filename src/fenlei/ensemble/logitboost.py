@@ -7,7 +7,8 @@ import numpy as np
 from fenlei.base.context import FitContext
 from fenlei.base.parameters import Count, fitted
 from fenlei.base.sample import Sample
-from fenlei.ensemble.additive import OVERSHOOTING_RATE, AdditiveClassifier, softmax
+from fenlei.compute.probabilities import softmax
+from fenlei.ensemble.additive import OVERSHOOTING_RATE, AdditiveClassifier
 from fenlei.ensemble.steps import working_responses
 from fenlei.records import require
 from fenlei.table.typed import Table, read_only

@@ -59,6 +59,8 @@ def check_member(estimator: Any, *, needs_weights: bool = False, needs_probabili
     name = type(estimator).__name__
     if isinstance(estimator, type) or not hasattr(estimator, "__sklearn_tags__") or not is_classifier(estimator):
         raise ValueError(f"estimator must be a classifier, not {estimator!r}")
+    if isinstance(estimator, Classifier) and str(estimator.categorical_features) not in ("from_dtype", "None"):
+        raise ValueError(f"the ensemble reads the table, so give categorical_features to it, and not to its {name}")
     if needs_weights and not has_fit_parameter(estimator, "sample_weight"):
         raise ValueError(f"{name} cannot be used here: its rows have weights, and its fit takes no sample_weight")
     if needs_probabilities and not hasattr(estimator, "predict_proba"):

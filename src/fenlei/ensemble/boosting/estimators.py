@@ -9,37 +9,11 @@ from fenlei.base.context import FitContext
 from fenlei.base.estimator import Classifier, Regressor
 from fenlei.base.parameters import OpenShare
 from fenlei.base.sample import Sample
-from fenlei.compute.jit import kernel
-from fenlei.compute.threads import parallel_blocks
+from fenlei.compute.probabilities import softmax
 from fenlei.ensemble.boosting.gradients import BINOMIAL, HUBER, MULTINOMIAL, POISSON, QUANTILE, SQUARED
 from fenlei.ensemble.boosting.losses import Loss
 from fenlei.ensemble.boosting.model import GradientBoosting
 from fenlei.table.typed import Table
-
-
-@kernel
-def _softmax(scores: np.ndarray, out: np.ndarray) -> None:
-    """A single score is the log odds of the second of two classes."""
-    for row in range(len(scores)):
-        if scores.shape[1] == 1:
-            odds = np.exp(-abs(scores[row, 0]))
-            likelier = int(scores[row, 0] > 0)
-            out[row, likelier], out[row, 1 - likelier] = 1 / (1 + odds), odds / (1 + odds)
-            continue
-        largest, total = scores[row, 0], 0.0
-        for score in scores[row]:
-            largest = max(largest, score)
-        for at in range(scores.shape[1]):
-            out[row, at] = np.exp(scores[row, at] - largest)
-            total += out[row, at]
-        for at in range(scores.shape[1]):
-            out[row, at] /= total
-
-
-def _probabilities(scores: np.ndarray, threads: int) -> np.ndarray:
-    out = np.empty((len(scores), max(scores.shape[1], 2)))
-    parallel_blocks(lambda start, stop: _softmax(scores[start:stop], out[start:stop]), len(out), 1 << 14, threads)
-    return out
 
 
 class GradientBoostingClassifier(GradientBoosting, Classifier):
@@ -71,7 +45,7 @@ class GradientBoostingClassifier(GradientBoosting, Classifier):
         super()._fit(sample, context)
 
     def _proba(self, table: Table, threads: int) -> np.ndarray:
-        return _probabilities(self.scores_table(table, threads), threads)
+        return softmax(self.scores_table(table, threads))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The log odds of the second of two classes; with more, each class's score."""
@@ -85,7 +59,7 @@ class GradientBoostingClassifier(GradientBoosting, Classifier):
         return map(self.decision_scores, self._staged_scores(X))
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
-        return (self.over_all_classes(_probabilities(scores, self.threads)) for scores in self._staged_scores(X))
+        return (self.over_all_classes(softmax(scores)) for scores in self._staged_scores(X))
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         return (self.classes_[probabilities.argmax(axis=1)] for probabilities in self.staged_predict_proba(X))

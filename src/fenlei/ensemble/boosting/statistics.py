@@ -260,6 +260,8 @@ def _merged(
     return keys, overall, [by_part[own] for own in places]
 
 
-def _widened(schema: Schema, sources: np.ndarray, parts: np.ndarray, values: Sequence[np.ndarray], shard: Table) -> Table:
+def _widened(
+    schema: Schema, sources: np.ndarray, parts: np.ndarray, values: Sequence[np.ndarray], shard: Table
+) -> Table:
     added = (_own_values(own, parts, _groups(shard, source)[1]) for source, own in zip(sources, values, strict=True))
     return Table(schema, np.hstack([shard.dense, *added]), shard.sparse)

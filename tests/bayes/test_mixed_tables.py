@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from contract.estimators import mixed
+from contract.estimators import mixed, numbers
 from fenlei import BernoulliNB, GaussianNB, MultinomialNB, NaiveBayesClassifier, read_table
 
 
@@ -68,6 +68,13 @@ def test_zeros_that_are_as_common_in_each_class_say_nothing():
     assert_allclose(NaiveBayesClassifier(numbers="kernel").fit(x[:, None], y).predict_proba([[0]]), 0.5, atol=1e-3)
 
 
+def test_a_large_offset_changes_no_density():
+    X, y = numbers()
+    model = NaiveBayesClassifier(numbers="kernel")
+    expected = model.fit(X, y).predict_proba(X)
+    assert_allclose(model.fit(X + 1.7e9, y).predict_proba(X + 1.7e9), expected, atol=1e-6)
+
+
 def test_one_far_outlier_leaves_a_kernel_density_its_detail():
     random, y = np.random.default_rng(0), np.arange(2000) % 2
     x = random.normal(size=2000) + np.where(y, random.choice([-4, 4], 2000), 0)
@@ -75,25 +82,25 @@ def test_one_far_outlier_leaves_a_kernel_density_its_detail():
     assert NaiveBayesClassifier(numbers="kernel").fit(x[:, None], y).score(x[:, None], y) > 0.93
 
 
-@pytest.mark.parametrize("numbers", ["gaussian", "kernel"])
+@pytest.mark.parametrize("likelihood", ["gaussian", "kernel"])
 @given(cuts=st.sets(st.integers(1, 149), min_size=1, max_size=3))
-def test_batches_give_the_model_of_one_fit(numbers, cuts):
+def test_batches_give_the_model_of_one_fit(likelihood, cuts):
     X, y = mixed()
     order = np.argsort(X["visits"].to_numpy())  # so that ranges and levels grow from batch to batch
-    model, weights = NaiveBayesClassifier(numbers=numbers), np.linspace(0.5, 2, 150)
+    model, weights = NaiveBayesClassifier(numbers=likelihood), np.linspace(0.5, 2, 150)
     for rows in np.split(order, sorted(cuts)):
         model.partial_fit(X.iloc[rows], y[rows], [0, 1, 2], weights[rows])
-    whole = NaiveBayesClassifier(numbers=numbers).fit(X, y, weights)
+    whole = NaiveBayesClassifier(numbers=likelihood).fit(X, y, weights)
     assert_allclose(model.predict_proba(X), whole.predict_proba(X), atol=1e-9)
 
 
-@pytest.mark.parametrize("numbers", ["gaussian", "kernel"])
-def test_merging_models_with_other_classes_levels_and_column_order(numbers):
+@pytest.mark.parametrize("likelihood", ["gaussian", "kernel"])
+def test_merging_models_with_other_classes_levels_and_column_order(likelihood):
     X, y = mixed()
     is_first = (y == 0) | ((y == 1) & (X["region"] == "north"))
-    first = NaiveBayesClassifier(numbers=numbers).fit(X[is_first], y[is_first])
-    second = NaiveBayesClassifier(numbers=numbers).fit(X[~is_first].iloc[:, ::-1], y[~is_first])
-    whole = NaiveBayesClassifier(numbers=numbers).fit(X, y)
+    first = NaiveBayesClassifier(numbers=likelihood).fit(X[is_first], y[is_first])
+    second = NaiveBayesClassifier(numbers=likelihood).fit(X[~is_first].iloc[:, ::-1], y[~is_first])
+    whole = NaiveBayesClassifier(numbers=likelihood).fit(X, y)
     assert_allclose(first.merge(second).predict_proba(X), whole.predict_proba(X), atol=1e-9)
     assert first.classes_.tolist() == [0, 1]
 

@@ -66,7 +66,9 @@ def test_several_tags_for_each_row(data_folder):
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_path_scores_each_strength_as_separate_fits_would(classes):
     (X, y), alphas, folds = problem(classes=classes), [300, 30, 3, 0.03], KFold(3)
-    model = LogisticRegression(alpha="cv", alphas=alphas, cv=folds, **EXACT).fit(X, y)
+    model = LogisticRegression(alpha="cv", alphas=alphas, cv=folds if classes == 2 else folds.split(X), **EXACT).fit(
+        X, y
+    )
     losses = [-cross_val_score(theirs(alpha=alpha), X, y, cv=folds, scoring="neg_log_loss") for alpha in alphas]
     assert_allclose(model.path_.losses, losses, rtol=1e-5)
     assert model.alpha_ == alphas[np.mean(losses, axis=1).argmin()]

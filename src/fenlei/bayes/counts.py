@@ -64,7 +64,7 @@ class BayesCounts(Record):
 
     likelihoods: np.ndarray  # int8[features]
     thresholds: np.ndarray  # [features]
-    origins: np.ndarray  # [features]: one of a Gaussian feature's own values, so that an offset costs no precision
+    origins: np.ndarray  # [features]: one of a continuous feature's own values, so that an offset costs no precision
     totals: np.ndarray  # [classes]: each one's weight
     sums: np.ndarray  # [3, classes, features]
     sizes: np.ndarray  # int64[tabled features]: how many bins each has
@@ -77,7 +77,10 @@ class BayesCounts(Record):
         table, y, weights = sample.table, read_only(sample.y), read_only(sample.weights)
         dense, is_sparse = dense_cells(table, likelihoods), stays_sparse(table.schema, likelihoods)
         origins = np.zeros(len(likelihoods))
-        origins[: dense.shape[1]] = np.where(likelihoods[: dense.shape[1]] == Likelihood.GAUSSIAN.value, dense[0], 0)
+        own = likelihoods[: dense.shape[1]]
+        origins[: len(own)] = np.where(
+            (own == Likelihood.GAUSSIAN.value) | (own == Likelihood.KERNEL.value), dense[0], 0
+        )
         for feature in np.flatnonzero(np.isnan(origins)):
             origins[feature] = np.nan_to_num(np.fmin.reduce(dense[:, feature]))
         sizes, widths, lefts = joined_bins(_choose_bins(dense, table.schema, likelihoods, context.threads))

@@ -95,9 +95,10 @@ def _features(part: Schema, whole: Schema) -> np.ndarray:
     dense = np.searchsorted(whole.dense_columns, places[part.dense_columns])
     sparse = dense_count + np.searchsorted(whole.sparse_columns, places[part.sparse_columns])
     for column, vocabulary in part.vocabularies.items():
-        first, within = 0, []
+        first = 0
+        within: list[int] = []
         for own, united in zip(_terms(vocabulary), _terms(whole.vocabularies[int(places[column])]), strict=True):
-            within += map(dict(zip(united, itertools.count(first))).get, own)
+            within += map(dict(zip(united, itertools.count(first))).__getitem__, own)
             first += len(united)
         sparse[part.sparse_columns == column] += np.array(within, np.int64)
     return np.concatenate([dense, sparse])

@@ -1,6 +1,7 @@
 """The penalty path: fits from a strong penalty to a weak one, each started from the last, scored on held-out rows."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,7 @@ def _splits(cv: Any, sample: Sample, context: FitContext) -> list[Split]:
     """`cv` is a number of folds, a splitter, or a list of (training, held-out) rows of the user's table."""
     if isinstance(cv, int | np.integer) and cv >= 2:
         splits = context.plan.folds(sample, int(cv), context.seed)
-    elif isinstance(cv, list | tuple):
+    elif isinstance(cv, list | tuple | Iterator):
         splits = [(np.flatnonzero(np.isin(sample.rows, a)), np.flatnonzero(np.isin(sample.rows, b))) for a, b in cv]
     elif hasattr(cv, "get_n_splits"):
         splits = list(cv.split(sample.y, sample.y))

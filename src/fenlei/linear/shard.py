@@ -24,8 +24,7 @@ _BLOCK_CYCLES = 300_000  # about what it costs to wake a thread
 _MOST_BLOCKS = 32
 _MOST_GRAM_CELLS = 1 << 25  # in all blocks together
 _MOST_TALLIED = 1 << 20
-_NO_ENTRIES = tuple(read_only(np.empty(0, dtype)) for dtype in (np.int64, np.int32, np.float64))
-_NO_OFFSETS = _NO_ENTRIES[2]
+_NO_OFFSETS = read_only(np.empty(0))
 
 
 def _padded(width: int) -> int:
@@ -40,12 +39,12 @@ class Design:
         steps = np.zeros((3, _padded(self.dense_width + 1)))
         steps[2, 0], own = 1, slice(1, self.dense_width + 1)
         if table.sparse is None and len(recipe.numbers) == table.dense_count and not len(recipe.marked):
-            cells, self.sparse = table.dense, _NO_ENTRIES
+            cells, self.sparse = table.dense, table.sparse_parts
             steps[0, own], steps[1, own] = recipe.centers, 1 / recipe.scales
         else:
             matrix = recipe.apply(table, np.float64, threads)
             cells, steps[1, own] = matrix.dense, 1
-            self.sparse = _NO_ENTRIES if matrix.sparse is None else csr_parts(matrix.sparse, np.float64)
+            self.sparse = table.sparse_parts if matrix.sparse is None else csr_parts(matrix.sparse, np.float64)
         typed = (cells if cells.dtype == dtype else cells[:0].astype(dtype) for dtype in (np.float32, np.float64))
         self.dense = (*map(read_only, typed), steps)
         lengths = np.diff(self.sparse[0]).astype(np.float64)
@@ -157,7 +156,7 @@ class ShardSums:
 
     def _chosen_entries(self, columns: np.ndarray, dense_count: int) -> tuple[np.ndarray, ...]:
         if dense_count == len(columns):
-            return tuple(np.empty_like(part) for part in _NO_ENTRIES)
+            return tuple(np.empty(0, part.dtype) for part in self.design.sparse)
         bounds, _, values = sparse = self.design.sparse
         places = np.full(self._shape[0], -1, np.int32)
         places[columns] = np.arange(len(columns))

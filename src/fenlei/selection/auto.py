@@ -33,6 +33,7 @@ from fenlei.selection.ids import find_id_columns
 from fenlei.selection.inspection import inspect
 from fenlei.selection.labels import check_class_count, describe, distinct_labels, name_of
 from fenlei.selection.launch import Request, SearchContext, run_search
+from fenlei.selection.metrics import METRICS
 from fenlei.selection.runner import Runner
 from fenlei.selection.search import Limits, Search, standings_of
 from fenlei.selection.units import some_rows
@@ -283,7 +284,7 @@ class AutoClassifier(Reportable, Classifier):
         self.model_.validate_for(self.schema_, len(self.present_))
         self.profile_.validate_for(self.schema_)
         require_array(self.stakes_, np.float64, self.classes_.shape, "stakes")
-        require(len(self.classes_) != 2 or self.positive_ in self.classes_.tolist(), "positive class")
+        require(self.positive_ in (self.classes_.tolist() if len(self.classes_) == 2 else [None]), "positive class")
         require(self.held_out_.probabilities.shape[1] == len(self.classes_), "held-out rows")
         require([type(self.row_count_), type(self.table_length_)] == [int, int], "description")
         require_indices(self.held_out_.rows, self.table_length_, "held-out rows")
@@ -294,6 +295,7 @@ class AutoClassifier(Reportable, Classifier):
         numbers = [entry[key] for entry in self.leaderboard_ for key in keys]
         numbers += [scores[key] for scores in self.estimate_.values() for key in ("value", "low", "high", "baseline")]
         require(all(isinstance(number, float | None) for number in numbers), "scores")
+        require(set(self.estimate_) <= set(METRICS), "scores")
 
 
 def _read_groups(groups: Any, row_count: int) -> np.ndarray | None:

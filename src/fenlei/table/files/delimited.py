@@ -19,6 +19,7 @@ from fenlei.table.files.numbers import POINT
 from fenlei.table.files.regular import Floats, count, plain_floats, read_regular
 
 BLOCK_BYTES = 1 << 24
+_USUAL_LINE = 1 << 16  # bytes, at most
 _MOST_LINES_IN_QUOTES = 1000  # a block that still ends in quotes after these is read line by line
 _LONGEST_OPEN_ROW = 4 * LONGEST_CELL
 
@@ -72,12 +73,16 @@ class Delimited(Content):
 
 def _next_block(file: IO[bytes]) -> bytes:
     """Whole lines; and whole rows, if the quotes keep to the rules."""
-    block = file.read(BLOCK_BYTES)
+    start = file.tell()
+    file.seek(BLOCK_BYTES, os.SEEK_CUR)
+    overhang = file.readline(_USUAL_LINE)  # measured first, since adding it to the block would copy the block
+    file.seek(start)
+    block = file.read(BLOCK_BYTES + overhang.find(b"\n") + 1)
     if b"\n" not in block and (end := block.rfind(b"\r", 0, -1) + 1):
         file.seek(end - len(block), os.SEEK_CUR)
         return block[:end]
-    parts = [block, file.readline()]
-    quotes = (count(block, '"') if b'"' in block else 0) + parts[-1].count(b'"')
+    parts = [block if block.endswith(b"\n") else block + file.readline()]
+    quotes = count(parts[0], '"') if b'"' in parts[0] else 0
     while quotes % 2 and len(parts) < _MOST_LINES_IN_QUOTES:
         parts.append(file.readline())
         quotes += parts[-1].count(b'"')

@@ -202,7 +202,7 @@ class Column:
         """Digits that a number would lose: zeros in front, or more than an integer holds."""
         if numbers.values.dtype != pl.Int64:
             return all(map(str.isdecimal, self._some)) and max(map(len, self._some)) > 18
-        return bool(self.cells.str.contains(r"^ *0[0-9]").any())
+        return bool(self.cells.filter(self.cells < "1").str.contains(r"^ *0[0-9]").any())  # `<` is much the quicker
 
     def _strings(self, may_be_codes: bool) -> pl.Series:
         strings, distinct = self.cells, self.cells.unique().drop_nulls()

@@ -102,7 +102,7 @@ def _mutate_array(values, random, pick):
 
 def fuzz(original, count, folder):
     """How many files were refused and used, and a line for each that crashed."""
-    path, rows = Path(folder) / "mutated", rows_for(fenlei.load(original), small_table()[0])
+    path, rows = Path(folder) / "mutated", rows_for(fenlei.load(original), small_table()[0].head(20))
     tensors = safetensors.numpy.load(original.read_bytes())
     outcomes, crashes = collections.Counter(), []
     for seed in range(count):
@@ -128,14 +128,20 @@ def _use(path, rows):
             output(model, rows)
             if hasattr(model, "predict"):
                 model.predict(rows[:1])
-                list(Predictor(model).predict([rows] if isinstance(rows, pl.DataFrame) else []))
+                if isinstance(rows, pl.DataFrame):
+                    list((predictor := Predictor(model)).predict([rows]))
+                    predictor.findings()
+                fenlei.explain(model, rows[:1], samples=1)
+            for method in ("summary", "export_text"):
+                str(getattr(model, method, str)())
         except ValueError:  # such as a column that has another name now
-            return "refused the rows"
+            return "refused in use"
         return "used"
 
 
 def main(count, *files):
     paths = [*map(Path, files)] or sorted(FOLDER.rglob("*.fenlei"))
+    has_crashed = False
     faulthandler.enable()
     faulthandler.register(signal.SIGPROF, chain=True)
     with tempfile.TemporaryDirectory(prefix="fenlei-fuzz-") as folder:
@@ -144,6 +150,8 @@ def main(count, *files):
             signal.setitimer(signal.ITIMER_PROF, LONGEST_COMPILING + share / 5)  # a hang ends the process
             outcomes, crashes = fuzz(path, share, folder)
             print(f"{path.stem}: {dict(outcomes)}, {len(crashes)} crashed", *crashes, sep="\n  ", flush=True)
+            has_crashed |= bool(crashes)
+    sys.exit(has_crashed)
 
 
 if __name__ == "__main__":

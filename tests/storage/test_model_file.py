@@ -115,3 +115,11 @@ def test_a_replaced_file_keeps_its_permissions_and_its_links(model, path):
     fenlei.save(model, link)
     assert link.is_symlink()
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("name", ["positive_", "estimate_"])
+def test_a_search_s_results_must_be_fit_to_show(name, tmp_path):
+    search = small_model(fenlei.AutoClassifier)  # of three classes, so none is positive
+    setattr(search, name, {"positive_": 0, "estimate_": {"x": search.estimate_["accuracy"]}}[name])
+    fenlei.save(search, tmp_path / "model")
+    assert "damaged" in refusal(tmp_path / "model")

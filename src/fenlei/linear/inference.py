@@ -27,13 +27,15 @@ class Inference(Record):
     errors: np.ndarray | None  # [1 + columns, outputs] in the user's units; NaN where there is none
     dispersion_error: float
 
-    def require_within(self, recipe: MatrixRecipe) -> None:
+    def require_within(self, recipe: MatrixRecipe, outputs: int) -> None:
+        statistics = self.deviance, self.null_deviance, self.log_likelihood, self.observations, self.dispersion_error
+        require(all(isinstance(value, int | float) for value in (*statistics, self.parameters)), "inference")
         require(isinstance(self.collinear, dict) and isinstance(self.separating, list), "inference")
         positions = [0, *self.collinear, *(other for others in self.collinear.values() for other in others)]
         require_indices(np.array(positions), recipe.width + 1, "collinear columns")
         require(set(self.separating) <= set(range(len(recipe.schema.feature_columns))), "separating columns")
         if self.errors is not None:
-            require_array(self.errors, np.float64, (recipe.width + 1, None), "standard errors")
+            require_array(self.errors, np.float64, (recipe.width + 1, max(outputs - 1, 1)), "standard errors")
 
 
 def against_first(by_output: np.ndarray) -> np.ndarray:

@@ -152,4 +152,4 @@ class LinearModel(Estimator):
         require(isinstance(self.inference_, list) and isinstance(self.alpha_, float), "inference")
         for inference in self.inference_:
             require(isinstance(inference, Inference), "inference")
-            inference.require_within(planes.recipe)
+            inference.require_within(planes.recipe, count // len(self.inference_))

@@ -9,7 +9,7 @@ import pytest
 import safetensors.numpy
 from sklearn.dummy import DummyClassifier
 from storage.fuzz import fuzz, with_manifest, write_with_checksum
-from storage.saved_models import small_model
+from storage.saved_models import CASES, small_model, small_table
 
 import fenlei
 from contract.estimators import every_estimator
@@ -122,4 +122,24 @@ def test_a_search_s_results_must_be_fit_to_show(name, tmp_path):
     search = small_model(fenlei.AutoClassifier)  # of three classes, so none is positive
     setattr(search, name, {"positive_": 0, "estimate_": {"x": search.estimate_["accuracy"]}}[name])
     fenlei.save(search, tmp_path / "model")
+    assert "damaged" in refusal(tmp_path / "model")
+
+
+def test_a_scale_that_is_no_number_cannot_lead_a_search_out_of_its_tree(tmp_path):
+    neighbours = CASES["KNeighborsClassifier-learned"].fit()
+    neighbours.electorate_.space.projection.recipe.scales[1] = np.nan
+    fenlei.save(neighbours, tmp_path / "model")
+    with pytest.raises(ValueError, match=r"rescale the columns$"):
+        fenlei.load(tmp_path / "model").predict(small_table()[0])
+
+
+@pytest.mark.parametrize("scheme", ["multinomial", "ovr"])
+@pytest.mark.parametrize("change", [{"deviance": None}, {"errors": np.ones((3, 3))}], ids=["deviance", "errors"])
+def test_what_a_summary_reads_is_checked(scheme, change, tmp_path):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    linear = fenlei.LogisticRegression(alpha=0, multi_class=scheme).fit(X, np.arange(60) % 3)
+    fenlei.save(linear, tmp_path / "model")
+    assert str(fenlei.load(tmp_path / "model").summary()) == str(linear.summary())
+    vars(linear.inference_[0]).update(change)
+    fenlei.save(linear, tmp_path / "model")
     assert "damaged" in refusal(tmp_path / "model")

@@ -122,6 +122,7 @@ class TreeIndex(Index):
         parallel_map(lambda run: tree_loops.split_subtree(*shared, *run, np.empty((STACK, 2), np.int64)), runs, threads)
         panels = pack(points, order, LEAF, threads)
         self._fixed = panels, order, *_boxes_around(panels), scales, p
+        self._has_scales = bool(np.isfinite(scales).all() and scales.all())
 
     def nearest(
         self, queries: Any, k: int, voters: Voters, class_count: int, context: FitContext, groups: Any = None
@@ -138,6 +139,9 @@ class TreeIndex(Index):
         return tuple(part.take(places, axis=0) for part in found)
 
     def _search(self, queries: np.ndarray, found: Found, voters: Voters) -> None:
+        # A missing child is skipped only for being infinitely far, which a NaN would hide.
+        if not (self._has_scales and np.isfinite(queries).all()):
+            raise ValueError("some distances overflow: rescale the columns")
         tree_loops.search_tree(*self._fixed, queries, np.empty((STACK, FAN)), np.empty(LEAF), found, voters)
 
 

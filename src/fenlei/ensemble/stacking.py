@@ -43,7 +43,9 @@ class StackingClassifier(NamedEnsemble):
     final_estimator_: Classifier = fitted()
 
     def _fit(self, sample: Sample, context: FitContext) -> None:
-        kept, final = self._kept(sample), LogisticRegression() if self.final_estimator is None else self.final_estimator
+        # Probabilities share a scale. Standardised, those of rare classes would swell past the penalty's reach.
+        final = LogisticRegression(standardize=False) if self.final_estimator is None else self.final_estimator
+        kept = self._kept(sample)
         check_member(final, needs_weights=bool((sample.weights != sample.repeats).any()))
         splits = self._splits(sample, context)
         parts = [*((sample.take(train), sample.table.take(held)) for train, held in splits), (sample, None)]

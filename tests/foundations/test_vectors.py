@@ -58,6 +58,6 @@ def test_aligned_zeros_start_on_a_cache_line():
 
 
 def test_transposing_odd_shapes():
-    for shape in ((1, 1), (3, 70), (1030, 5), (129, 257)):
+    for shape in ((1, 1), (3, 70), (4, 4), (1030, 5), (129, 257), (5, 52_481), (52_482, 5)):
         cells = np.random.default_rng(0).random(shape)
         assert_array_equal(transposed(cells, 2), cells.T)

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import rankdata
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import StandardScaler
 
@@ -17,6 +18,7 @@ from fenlei.table.bins import learn_binning
 from fenlei.table.cells import Kind
 from fenlei.table.encoding import encode
 from fenlei.table.matrix import MatrixRecipe
+from fenlei.table.ranks import Ranks
 from fenlei.table.schema import infer_schema
 from fenlei.table.sources import open_source
 from fenlei.table.text import Terms
@@ -80,3 +82,51 @@ def test_bins_keep_the_order_of_values_and_part_few_values_exactly(seed, most_bi
     assert bins.max() <= most_bins
     if distinct <= most_bins:
         assert len(set(bins[20:])) == len(set(values[20:]))
+
+
+FRAMES_OF_LEVELS = {
+    "pandas": lambda cells, levels: pd.DataFrame({"c": pd.Categorical(cells, levels)}),
+    "Enum": lambda cells, levels: pl.DataFrame({"c": cells}, {"c": pl.Enum(levels)}),
+    "Categorical": lambda cells, _: pl.DataFrame({"c": cells}, {"c": pl.Categorical}),
+    "String": lambda cells, _: pl.DataFrame({"c": cells}, {"c": pl.String}),
+}
+
+
+@pytest.mark.parametrize("frame", FRAMES_OF_LEVELS.values(), ids=FRAMES_OF_LEVELS)
+@pytest.mark.parametrize("cells", [["b", None, "a"], ["b", "A ", None, "new", " "]])
+@pytest.mark.parametrize("rows", [1, 6, 9000])
+def test_categories_are_read_by_value_whatever_their_dtype_declares(frame, cells, rows):
+    declared = ["unused", "new", "b", " ", "a", "A "]
+    schema = infer_schema(open_source(frame(["a", "b"], declared)), {})
+    assert schema.levels(0) == ["a", "b"]
+    cells = (cells * rows)[:rows]
+    table = encode(schema, frame(cells, declared))
+    assert_array_equal(table.dense[:, 0], [{"a": 0, "A ": 0, "b": 1}.get(cell, np.nan) for cell in cells])
+    assert table.unseen == ({"c": cells.count("new")} if "new" in cells else {})
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("other", [1.5, "a"])
+def test_one_row_of_a_frame_is_read_as_in_a_batch(library, other):
+    grades = np.arange(9, dtype=np.float32) / 10
+    frame = library.DataFrame({"id": 2**60 + np.arange(9), "grade": grades, "other": [other] * 9})
+    schema = infer_schema(open_source(frame), {0: Kind.CATEGORY, 1: Kind.CATEGORY})
+    assert_array_equal(encode(schema, frame[3:4]).dense, encode(schema, frame).dense[3:4])
+
+
+def test_infinity_is_named_in_a_table_that_threads_share():
+    X = np.zeros((400_000, 7), np.float32)
+    X[-3, 5] = np.inf
+    with pytest.raises(ValueError, match="'x5' contains infinity"):
+        encode(infer_schema(open_source(X), {}), X, threads=2)
+
+
+def test_ranks_are_exact_even_for_neighbouring_floats():
+    random = np.random.default_rng(0)
+    steps = random.integers(-20, 20, (300, 1))
+    X = np.hstack([steps, 1 + steps * 2.0**-52, steps * 5e-324, random.normal(size=(300, 2)).round(1), -0.0 * steps])
+    X[random.random(X.shape) < 0.1] = np.nan
+    keys = Ranks.of(encode(infer_schema(open_source(X), {}), X), 1).keys
+    found = keys.narrow[: X.size].reshape(X.T.shape).T
+    assert_array_equal(found, np.nan_to_num(rankdata(X, "dense", axis=0, nan_policy="omit")))
+    assert_array_equal(keys.values[keys.value_bounds[:-1] + found], np.where(np.isnan(X), -np.inf, X))

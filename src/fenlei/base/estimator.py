@@ -5,6 +5,7 @@ There are two ways in. Users call `fit(X, y)` and `predict(X)`. Ensembles and se
 """
 
 import dataclasses
+import functools
 import warnings
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, dataclass_transform
@@ -32,6 +33,13 @@ from fenlei.table.sources import open_source
 from fenlei.table.typed import Table
 
 _PACKAGE = str(Path(__file__).parents[1])
+
+
+def _drawn_seed(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+_remembered_seed = functools.lru_cache(_drawn_seed)  # seeding a generator takes a fifth of a small fit
 
 
 class UnseenCategoryWarning(UserWarning):
@@ -104,8 +112,8 @@ class Estimator(_Fields, Displayed, BaseEstimator):
         check_parameters(self)
         if self.n_jobs == 0:
             raise ValueError("n_jobs cannot be 0: None or -1 is every core")
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        return FitContext(seed, thread_count(self.n_jobs))
+        draw = _remembered_seed if isinstance(self.random_state, int) else _drawn_seed
+        return FitContext(draw(self.random_state), thread_count(self.n_jobs))
 
     def read_sample(self, X: Any, y: Any, sample_weight: Any = None, like: Sample | Self | None = None) -> Sample:
         """Type a user's table anew or, to go on with a fit or to validate it, by the schema and classes of `like`."""
@@ -119,7 +127,8 @@ class Estimator(_Fields, Displayed, BaseEstimator):
             schema, classes = like.table.schema, like.classes
         else:
             schema, classes = like.schema_, getattr(like, "classes_", None)
-        table: Any = ShardedTable.of(schema, source) if in_shards else encode(schema, source, type(self).__name__)
+        name = type(self).__name__
+        table: Any = ShardedTable.of(schema, source) if in_shards else encode(schema, source, name, self.threads)
         classes, targets = self._read_targets(y, len(table), classes)
         if in_shards and sample_weight is None:
             return lean_sample(table, targets, classes)
@@ -137,7 +146,7 @@ class Estimator(_Fields, Displayed, BaseEstimator):
         """A user's table, read by the schema of training."""
         if "schema_" not in self.__dict__:
             self.require_fitted()
-        table = encode(self.schema_, X, type(self).__name__)
+        table = encode(self.schema_, X, type(self).__name__, self.threads)
         if table.unseen:
             counts = ", ".join(f"{count} in {name!r}" for name, count in table.unseen.items())
             message = f"cells with a category not seen in training are treated as missing: {counts}"

@@ -11,7 +11,8 @@ taking them back from another core all at once would stall it.
 import numpy as np
 
 from fenlei.compute.jit import inline, kernel
-from fenlei.compute.vectors import FLOAT_LANES, fma, load, prefetch_to_write, shuffle, store
+from fenlei.compute.transpose import transpose_square
+from fenlei.compute.vectors import FLOAT_LANES, fma, load, prefetch_to_write, store
 
 PANEL = 2 * FLOAT_LANES
 DEPTH = 4096 // PANEL  # this many rows of a panel fill half of the first-level cache
@@ -115,11 +116,4 @@ def transpose(a: np.ndarray, stride: int, panels: int, out: np.ndarray) -> None:
         for row in range(0, PANEL, 4):
             for column in range(0, PANEL, 4):
                 at, to = panel * stride + row * PANEL + column, (panel * PANEL + column) * PANEL + row
-                r0, r1 = load(a, at, 4), load(a, at + PANEL, 4)
-                r2, r3 = load(a, at + 2 * PANEL, 4), load(a, at + 3 * PANEL, 4)
-                low01, high01 = shuffle(r0, r1, (0, 4, 1, 5)), shuffle(r0, r1, (2, 6, 3, 7))
-                low23, high23 = shuffle(r2, r3, (0, 4, 1, 5)), shuffle(r2, r3, (2, 6, 3, 7))
-                store(out, to, shuffle(low01, low23, (0, 1, 4, 5)))
-                store(out, to + PANEL, shuffle(low01, low23, (2, 3, 6, 7)))
-                store(out, to + 2 * PANEL, shuffle(high01, high23, (0, 1, 4, 5)))
-                store(out, to + 3 * PANEL, shuffle(high01, high23, (2, 3, 6, 7)))
+                transpose_square(a, at, PANEL, out, to, PANEL)

@@ -3,6 +3,9 @@
 import functools
 import math
 from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
 
 from fenlei.records import Record, require
 from fenlei.table.cells import loose_name, to_name
@@ -41,7 +44,14 @@ class Categories(Record):
         """The cell's position among the levels, NaN if it is missing, or UNSEEN."""
         name = to_name(cell)
         code = self._exact.get(name)
+        if code is None and isinstance(cell, float) and abs(cell) < 2**24 and float(np.float32(cell)) == cell:
+            code = self._exact.get(to_name(np.float32(cell)))  # a frame hands over a float32 as a Python float
         return self._loose.get(loose_name(name), UNSEEN) if code is None else code
+
+    def codes(self, cells: list[Any]) -> np.ndarray:
+        """`code` of each. Most are spelled exactly as a level is, and need no further thought."""
+        exact = self._exact
+        return np.array([exact[cell] if cell in exact else self.code(cell) for cell in cells], float)
 
     def validate(self) -> None:
         require(isinstance(self.levels, list) and all(isinstance(level, str) for level in self.levels), "categories")

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from fenlei.compute.jit import kernel
+from fenlei.compute.threads import parallel_blocks
 from fenlei.compute.transpose import transposed
 from fenlei.table.categories import UNSEEN
 from fenlei.table.cells import Kind, to_name, to_number
@@ -19,9 +20,13 @@ from fenlei.table.typed import Table, read_only
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _FEW_ROWS = 4  # up to here, reading cell by cell beats the overhead of a frame's columns
+_TILE_ROWS, _BLOCK_ROWS = 64, 8192
+_CELLS_WORTH_A_THREAD = 1 << 20
+
+type _Coded = tuple[np.ndarray, np.ndarray]  # each row's code, or −1 if it is missing; and the number that each means
 
 
-def encode(schema: Schema, data: Any, model_name: str = "the model") -> Table:
+def encode(schema: Schema, data: Any, model_name: str = "the model", threads: int = 1) -> Table:
     """Columns are matched by name where both sides have names, and otherwise by position."""
     is_typed = type(data) is np.ndarray and data.dtype in _FLOATS and data.shape[1:] == schema.plain_row_shape
     if is_typed and len(data):
@@ -29,8 +34,8 @@ def encode(schema: Schema, data: Any, model_name: str = "the model") -> Table:
     else:
         source = open_source(data)
         reader = _Reader(schema, source, _locate(schema, source, model_name))
-        table = Table(schema, reader.dense(), reader.sparse(), reader.unseen)
-    if (at := _first_infinity(table.dense)) >= 0:
+        table = Table(schema, reader.dense(threads), reader.sparse(), reader.unseen)
+    if (at := _find_infinity(table.dense, threads)) >= 0:
         raise _infinity_error(schema, schema.dense_columns[at % table.dense_count])
     if table.sparse is not None and (at := _first_infinity(read_only(table.sparse.data[None]))) >= 0:
         raise _infinity_error(schema, schema.sparse_columns[table.sparse.indices[at]])
@@ -39,6 +44,15 @@ def encode(schema: Schema, data: Any, model_name: str = "the model") -> Table:
 
 def _infinity_error(schema: Schema, column: int) -> ValueError:
     return ValueError(f"column {schema.name(column)!r} contains infinity")
+
+
+def _find_infinity(cells: np.ndarray, threads: int) -> int:
+    """Its position in a row, plus some whole rows; or −1."""
+    if cells.size <= _CELLS_WORTH_A_THREAD:
+        return _first_infinity(cells)
+    rows = _CELLS_WORTH_A_THREAD // cells.shape[1] + 1
+    found = parallel_blocks(lambda start, stop: _first_infinity(cells[start:stop]), len(cells), rows, threads)
+    return next((at for at in found if at >= 0), -1)
 
 
 @kernel
@@ -50,6 +64,43 @@ def _first_infinity(cells: np.ndarray) -> int:
         if abs(values[at]) == np.inf:
             return at
     return -1
+
+
+@kernel
+def _interleave(
+    numbers: np.ndarray,
+    codes: np.ndarray,
+    features: np.ndarray,
+    meanings: np.ndarray,
+    starts: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write `numbers` and then `codes`, both [columns, rows], to `features` of `out`, a tile of rows at a time."""
+    for top in range(0, len(out), _TILE_ROWS):
+        rows = out[top : top + _TILE_ROWS]
+        for at in range(len(numbers)):
+            feature, cells = np.uint64(features[at]), numbers[at, top:]
+            for row in range(len(rows)):
+                rows[row, feature] = cells[row]
+        for at in range(len(codes)):
+            feature, own, start = np.uint64(features[len(numbers) + at]), codes[at, top:], starts[at]
+            for row in range(len(rows)):
+                rows[row, feature] = meanings[np.uint64(start + own[row])]
+
+
+def _fill(dense: np.ndarray, numbers: dict[int, np.ndarray], coded: dict[int, _Coded], threads: int) -> None:
+    """Write whole columns, by feature."""
+    features = np.array([*numbers, *coded], np.int64)
+    # Each column's meanings follow a NaN, which is what code −1 means.
+    meanings = np.concatenate([[], *(part for _, own in coded.values() for part in ([math.nan], own))])
+    starts = np.cumsum([1, *(len(own) + 1 for _, own in coded.values())])
+
+    def block(start: int, stop: int) -> None:
+        some_numbers = np.array([cells[start:stop] for cells in numbers.values()], np.float64).reshape(-1, stop - start)
+        some_codes = np.array([codes[start:stop] for codes, _ in coded.values()], np.int32).reshape(-1, stop - start)
+        _interleave(some_numbers, some_codes, features, meanings, starts, dense[start:stop])
+
+    parallel_blocks(block, len(dense), _BLOCK_ROWS, threads if dense.size > _CELLS_WORTH_A_THREAD else 1)
 
 
 def _locate(schema: Schema, source: Source, model_name: str) -> np.ndarray | None:
@@ -82,11 +133,12 @@ class _Reader:
     def places(self, columns: np.ndarray) -> np.ndarray:
         return columns if self._places is None else self._places[columns]
 
-    def dense(self) -> np.ndarray:
+    def dense(self, threads: int) -> np.ndarray:
         schema, source = self.schema, self.source
-        columns = schema.dense_columns
+        if not len(columns := schema.dense_columns):
+            return np.empty((source.row_count, 0))
         places, kinds = self.places(columns), schema.kinds[columns]
-        if source.row_count <= _FEW_ROWS and len(columns) and not isinstance(source, SparseSource):
+        if source.row_count <= _FEW_ROWS and not isinstance(source, SparseSource):
             return self._cell_by_cell(columns.tolist(), places.tolist(), kinds.tolist())
         declared = source.declared_kinds[places]
         plain = (kinds <= Kind.BOOLEAN) & ((declared == Kind.NUMBER) | (declared == Kind.BOOLEAN))
@@ -94,14 +146,13 @@ class _Reader:
         if scipy.sparse.issparse(block):
             block = block.toarray()
         if block is not None and plain.all():
-            return block if block.flags.c_contiguous else transposed(np.ascontiguousarray(block.T))
-        # Filled a feature at a time and then transposed, which is faster than writing down the columns.
-        by_feature = np.empty((len(columns), source.row_count))
+            return block if block.flags.c_contiguous else transposed(block.T, threads)
+        dense = np.empty((source.row_count, len(columns)))
         if block is not None:
-            by_feature[plain] = block.T
-        for feature in range(len(columns)) if block is None else np.flatnonzero(~plain).tolist():
-            by_feature[feature] = self._column(int(columns[feature]), int(places[feature]))
-        return transposed(by_feature)
+            dense[:, plain] = block
+        features = range(len(columns)) if block is None else np.flatnonzero(~plain).tolist()
+        _fill(dense, *self._columns({at: (int(columns[at]), int(places[at])) for at in features}), threads)
+        return dense
 
     def _cell_by_cell(self, columns: list[int], places: list[int], kinds: list[int]) -> np.ndarray:
         rows = []
@@ -125,16 +176,30 @@ class _Reader:
             wanted = Kind(kind).name.lower()
             raise ValueError(f"column {self.schema.name(column)!r} holds {cell!r}, which is not a {wanted}") from None
 
-    def _column(self, column: int, place: int) -> np.ndarray:
-        kind, declared = self.schema.kind(column), self.source.declared_kinds[place]
-        if declared == kind != Kind.CATEGORY or (kind <= Kind.BOOLEAN and 0 <= declared <= Kind.BOOLEAN):
-            return as_numbers(self.source.column(place))
-        codes, distinct = self.source.factorized(place)
-        meanings = np.array([self._cell(cell, column, kind) for cell in distinct] + [math.nan])
-        if kind == Kind.CATEGORY and (unseen := meanings == UNSEEN).any():
-            self.unseen[self.schema.name(column)] = int(unseen[codes].sum())
+    def _columns(self, wanted: dict[int, tuple[int, int]]) -> tuple[dict[int, np.ndarray], dict[int, _Coded]]:
+        """From each feature's column and its place in the source: those that are numbers already, and the others."""
+        categories, numbers, coded = self.schema.categories, {}, {}
+        known = self.source.coded(
+            {at: categories[column].levels for column, at in wanted.values() if column in categories}
+        )
+        for feature, (column, place) in wanted.items():
+            kind, declared = int(self.schema.kinds[column]), int(self.source.declared_kinds[place])
+            if column in categories:
+                coded[feature] = self._levels(column, *known[place])
+            elif declared == kind or (kind <= Kind.BOOLEAN and 0 <= declared <= Kind.BOOLEAN):
+                numbers[feature] = as_numbers(self.source.column(place))
+            else:
+                codes, distinct = self.source.factorized(place)
+                coded[feature] = codes, np.array([self._cell(cell, column, kind) for cell in distinct], float)
+        return numbers, coded
+
+    def _levels(self, column: int, codes: np.ndarray, cells: list[Any]) -> _Coded:
+        meanings = self.schema.categories[column].codes(cells)
+        if (unseen := meanings == UNSEEN).any():
             meanings[unseen] = math.nan
-        return meanings[codes]
+            if count := int(np.count_nonzero(np.append(unseen, False)[codes])):
+                self.unseen[self.schema.name(column)] = count
+        return codes, meanings
 
     def sparse(self) -> scipy.sparse.csr_array | None:
         schema, source = self.schema, self.source

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from fenlei.compute.jit import kernel
+from fenlei.compute.jit import inline, kernel
 from fenlei.compute.threads import parallel_blocks
 from fenlei.compute.transpose import transpose_into
 from fenlei.table.typed import Table
@@ -14,6 +14,7 @@ from fenlei.table.typed import Table
 MISSING_KEY = 0
 _BLOCK_CELLS = 1 << 17
 _CACHED_BYTES = 1 << 19
+_MAGNITUDE = 2**63 - 1
 _KEY_TYPES = (np.uint8, np.uint16, np.uint32)
 
 
@@ -52,9 +53,8 @@ class Ranks:
             _BLOCK_CELLS // len(table) + 1,
             threads,
         )
-        dense = _both_ways([keys for keys, _ in blocks], (table.dense_count, len(table)), threads)
-        values = [feature for _, block in blocks for feature in block]
-        counts = np.array([len(feature) for feature in values], np.int64)
+        dense = _both_ways([block[0] for block in blocks], (table.dense_count, len(table)), threads)
+        counts, values = np.concatenate([block[1] for block in blocks]), [block[2] for block in blocks]
         if table.sparse is None:
             entries = np.zeros(1, np.int64), *np.empty((3, 0), np.int32)
         else:
@@ -76,7 +76,15 @@ def _both_ways(blocks: list[np.ndarray], shape: tuple[int, int], threads: int) -
     return keys
 
 
-@kernel
+class _Ranked(NamedTuple):
+    """By feature of a block."""
+
+    keys: np.ndarray
+    counts: np.ndarray
+    values: np.ndarray  # the first `count` stand for the keys
+
+
+@inline
 def _rank_by_table(cells: np.ndarray, table: np.ndarray, keys: np.ndarray, values: np.ndarray) -> int:
     """Rank whole numbers that lie close together, without sorting. Returns the count of keys, or 0 for other cells."""
     least, most = np.inf, -np.inf
@@ -103,26 +111,52 @@ def _rank_by_table(cells: np.ndarray, table: np.ndarray, keys: np.ndarray, value
 
 
 @kernel
-def _rank_by_order(cells: np.ndarray, order: np.ndarray, keys: np.ndarray, values: np.ndarray) -> int:
-    """`order` sorts the cells, of which the missing ones are −∞."""
-    key, last = 0, -np.inf
-    for row in order:
-        key += cells[row] != last
-        keys[row], last = key, cells[row]
-        values[key] = last
-    return key + 1
+def _rank_or_tag(cells: np.ndarray, table: np.ndarray, ranked: _Ranked, tags: np.ndarray, row_mask: int) -> int:
+    """Rank the features that need no sorting. Each other takes the next row of `tags`; returns how many those are.
+
+    A tag is a cell's bits, turned so that they sort as the cell does, with the lowest replaced by its row: such
+    integers sort several times as fast as an argsort runs. Missing cells become −∞.
+    """
+    tagged = 0
+    for feature in range(len(cells)):
+        own = cells[feature]
+        ranked.counts[feature] = _rank_by_table(own, table, ranked.keys[feature], ranked.values[feature])
+        if not ranked.counts[feature]:
+            for row in range(len(own)):
+                own[row] = -np.inf if np.isnan(own[row]) else own[row] + 0.0  # the sum turns −0 into 0
+                bits = np.float64(own[row]).view(np.int64)
+                tags[tagged, row] = (bits ^ bits >> 63 & _MAGNITUDE) & ~row_mask | row
+            tagged += 1
+    return tagged
 
 
-def _rank_dense(block: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-    columns = np.array(block.T, np.float64, order="C")
-    keys, values = np.empty(columns.shape, np.uint32), []
-    table, distinct = np.empty(4 * len(block) + 256, np.uint32), np.full(len(block) + 1, -np.inf)
-    for cells, column_keys in zip(columns, keys, strict=True):
-        if not (count := _rank_by_table(cells, table, column_keys, distinct)):
-            np.fmax(cells, -np.inf, out=cells)  # NaN would also take NumPy off its vector sort
-            count = _rank_by_order(cells, cells.argsort(), column_keys, distinct)
-        values.append(distinct[:count].copy())
-    return keys.astype(np.min_scalar_type(max(map(len, values), default=1) - 1), copy=False), values
+@kernel
+def _rank_by_order(cells: np.ndarray, features: np.ndarray, orders: np.ndarray, row_mask: int, ranked: _Ranked) -> None:
+    """A feature's count stays 0 if its order does not sort its cells, as when they differ only in their lowest bits."""
+    for at in range(len(features)):
+        own, keys, values = cells[features[at]], ranked.keys[features[at]], ranked.values[features[at]]
+        key, last, is_sorted = 0, -np.inf, True
+        for tag in orders[at]:
+            row = np.uint64(tag & row_mask)
+            key += own[row] != last
+            is_sorted &= own[row] >= last
+            keys[row], last = key, own[row]
+            values[np.uint64(key)] = last
+        ranked.counts[features[at]] = (key + 1) * is_sorted
+
+
+def _rank_dense(block: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The keys as [features, rows], each feature's count of keys, and the values of all, one feature after another."""
+    (rows, width), cells = block.shape, np.array(block.T, np.float64, order="C")
+    ranked = _Ranked(np.empty(cells.shape, np.uint32), np.empty(width, np.int64), np.full((width, rows + 1), -np.inf))
+    tags, row_mask = np.empty(cells.shape, np.int64), (1 << rows.bit_length()) - 1
+    tags = tags[: _rank_or_tag(cells, np.empty(4 * rows + 256, np.uint32), ranked, tags, row_mask)]
+    tags.sort()
+    _rank_by_order(cells, np.flatnonzero(ranked.counts == 0), tags, row_mask, ranked)
+    if len(unsorted := np.flatnonzero(ranked.counts == 0)):
+        _rank_by_order(cells, unsorted, cells[unsorted].argsort(), row_mask, ranked)
+    keys = ranked.keys.astype(np.min_scalar_type(int(ranked.counts.max(initial=1)) - 1), copy=False)
+    return keys, ranked.counts, ranked.values[np.arange(rows + 1) < ranked.counts[:, None]]
 
 
 def _rank_sparse(sparse: scipy.sparse.csr_array) -> tuple[tuple[np.ndarray, ...], np.ndarray, np.ndarray]:

@@ -39,7 +39,7 @@ def as_series(values: Any) -> Series:
 def declared_kind(dtype: Any) -> Kind | None:
     """The kind that a dtype settles. For strings and objects, only the cells can tell."""
     if is_from("polars", "DataType", dtype):
-        if dtype in (pl.Categorical, pl.Enum):
+        if isinstance(dtype, pl.Categorical | pl.Enum):
             return Kind.CATEGORY
         if dtype in (pl.Date, pl.Datetime):
             return Kind.DATE
@@ -48,13 +48,16 @@ def declared_kind(dtype: Any) -> Kind | None:
         return Kind.NUMBER if dtype.is_numeric() or dtype == pl.Duration else None
     if dtype.kind == "c":
         raise ValueError("Complex data not supported")
-    return Kind.CATEGORY if dtype.name == "category" else _NUMPY_KINDS.get(dtype.kind)
+    return Kind.CATEGORY if dtype.kind == "O" and dtype.name == "category" else _NUMPY_KINDS.get(dtype.kind)
 
 
 def as_numbers(series: Series) -> np.ndarray:
     """A series whose dtype is a number, boolean or date, as float64 with NaN for missing."""
     if is_from("polars", "Series", series):
-        series = series.to_numpy() if series.dtype.is_temporal() else series.cast(pl.Float64).to_numpy()
+        is_direct = series.dtype.is_temporal() or series.dtype.is_float()
+        series = series.to_numpy() if is_direct else series.cast(pl.Float64).to_numpy()
+    elif not isinstance(series, np.ndarray) and isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
+        series = series.to_numpy()
     elif not isinstance(series, np.ndarray):
         if series.dtype.kind not in "Mm":
             return series.to_numpy(np.float64, na_value=np.nan)
@@ -74,28 +77,31 @@ def _keeping(codes: np.ndarray, distinct: Sequence[Any], kept: np.ndarray) -> tu
     return np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[codes], list(itertools.compress(distinct, kept))
 
 
+def _keeping_used(codes: np.ndarray, cells: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:
+    codes, is_used = codes.astype(np.intp, copy=False), np.zeros(len(cells) + 1, bool)
+    is_used[codes] = True
+    return _keeping(codes, cells, is_used[:-1])
+
+
+def enum_codes(enum: pl.Expr) -> pl.Expr:
+    return enum.to_physical().cast(pl.Int32).fill_null(-1)
+
+
 def _factorize(series: Series) -> tuple[np.ndarray, list[Any]]:
     if is_from("pandas", "Series", series) and series.dtype.name == "category":
-        codes, levels = series.array.codes.astype(np.intp), series.dtype.categories.to_numpy(object).tolist()
-        occurs = np.bincount(codes + 1, minlength=len(levels) + 1)[1:] > 0
-        return _keeping(codes, levels, occurs)
+        return _keeping_used(series.array.codes, series.dtype.categories.to_numpy(object).tolist())
     if is_from("pandas", "Series", series):
         codes, distinct = series.array.factorize()
         return codes, distinct.tolist()
-    if is_from("polars", "Series", series) and series.dtype in (pl.String, pl.Categorical, pl.Enum):
-        distinct = series.unique().drop_nulls().cast(pl.String)
-        codes = series.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1)
-        return codes.to_numpy(), distinct.to_list()
-    if is_from("polars", "Series", series) and series.dtype.is_numeric() and not series.null_count():
-        series = series.to_numpy()
-    if (
-        isinstance(series, np.ndarray)
-        and series.dtype.kind in "iu"
-        and 0 <= series.min() <= series.max() <= len(series)
-    ):
-        codes = series.astype(np.intp, copy=False)
-        counts = np.bincount(codes)
-        return _keeping(codes, range(len(counts)), counts > 0)
+    if is_from("polars", "Series", series) and isinstance(series.dtype, pl.String | pl.Categorical | pl.Enum):
+        enum = series.dtype if series.dtype == pl.Enum else pl.Enum(series.unique().drop_nulls().cast(pl.String))
+        codes = pl.select(enum_codes(pl.lit(series).cast(enum))).to_series().to_numpy()
+        return _keeping_used(codes, enum.categories.to_list())
+    if is_from("polars", "Series", series) and series.dtype.is_numeric():
+        series = series if series.null_count() and not series.dtype.is_float() else series.to_numpy()
+    is_whole = isinstance(series, np.ndarray) and series.dtype.kind in "iu"
+    if is_whole and 0 <= series.min() <= (most := int(series.max())) <= len(series):
+        return _keeping_used(series, range(most + 1))
     if isinstance(series, np.ndarray) and series.dtype.kind in "biufMm":
         values = np.unique(series)
         return np.searchsorted(values, series), list(values) if series.dtype.kind in "fMm" else values.tolist()

@@ -11,7 +11,8 @@ import numpy as np
 import scipy.sparse
 lazy import polars as pl
 
-from fenlei.table.series import Series, as_series, declared_kind, factorize, is_from
+from fenlei.table.cells import Kind
+from fenlei.table.series import Series, as_series, declared_kind, enum_codes, factorize, is_from
 
 _MANY_COLUMNS = 32  # from here on, pandas hands over a block faster than its columns one by one
 
@@ -64,6 +65,16 @@ class Source:
                 raise TypeError(f"in column {name}, each argument must be a string, a date or a number") from error
         return self._factorized[position]
 
+    def coded(self, expected: Mapping[int, list[str]]) -> dict[int, tuple[np.ndarray, list[Any]]]:
+        """`factorized` of the columns that are `expected` to hold certain levels, but some cells may be in no row."""
+        unread = {position: levels for position, levels in expected.items() if position not in self._factorized}
+        quick = self._coded_quickly(unread) if unread else {}
+        return {position: quick.get(position) or self.factorized(position) for position in expected}
+
+    def _coded_quickly(self, expected: Mapping[int, list[str]]) -> dict[int, tuple[np.ndarray, list[Any]]]:
+        """Those columns that need no search for their distinct cells."""
+        return {}
+
     def numbers(self, positions: np.ndarray) -> Any:
         """Columns whose dtypes are numbers or booleans, as floats; None if they must be read one by one."""
         if self.data.dtype.kind not in "biuf":
@@ -82,8 +93,9 @@ class Source:
 
 
 def _kind_codes(dtypes: Sequence[Any]) -> np.ndarray:
-    kinds = {dtype: declared_kind(dtype) for dtype in set(dtypes)}
-    return np.array([-1 if kinds[dtype] is None else kinds[dtype] for dtype in dtypes], np.int8)
+    # By identity, since the hash of a category's dtype reads all its levels.
+    kinds = {key: declared_kind(dtype) for key, dtype in dict(zip(map(id, dtypes), dtypes, strict=True)).items()}
+    return np.array([-1 if (kind := kinds[id(dtype)]) is None else kind for dtype in dtypes], np.int8)
 
 
 class SparseSource(Source):
@@ -106,6 +118,14 @@ class _PandasSource(Source):
     def _columns(self) -> list[Series]:
         return [column for _, column in self.data.items()]
 
+    def _coded_quickly(self, expected: Mapping[int, list[str]]) -> dict[int, tuple[np.ndarray, list[Any]]]:
+        arrays = {at: self.column(at).array for at in expected if self.declared_kinds[at] == Kind.CATEGORY}
+        return {
+            at: (array.codes, array.categories.to_numpy(object).tolist())
+            for at, array in arrays.items()
+            if len(array.categories) <= self.row_count
+        }
+
     def numbers(self, positions: np.ndarray) -> Any:
         if not self._is_all(positions) and len(positions) < _MANY_COLUMNS:
             return None
@@ -118,23 +138,46 @@ class _PandasSource(Source):
         return chosen.to_numpy(np.float64, na_value=np.nan)
 
     def rows(self, count: int) -> list[Sequence[Any]]:
+        # Much the quicker way with categories, but it would cast a row of mere numbers to one dtype.
+        if min(count, self.row_count) == 1 and (row := self.data.iloc[0]).dtype == object:
+            return [[float(cell) if isinstance(cell, np.floating) else cell for cell in row.tolist()]]
         return (self.data.iloc[:count] if count < self.row_count else self.data).to_numpy(object).tolist()
 
 
 class _PolarsSource(Source):
     @functools.cached_property
     def declared_kinds(self) -> np.ndarray:
-        return _kind_codes(self.data.dtypes)
+        return _kind_codes(self._dtypes)
+
+    @functools.cached_property
+    def _dtypes(self) -> list[Any]:
+        known: dict[Any, Any] = {}  # Polars makes a new object for each column
+        return [known.setdefault(type(dtype), dtype) if dtype.is_float() else dtype for dtype in self.data.dtypes]
 
     def column(self, position: int) -> Series:
         return self.data.to_series(position)
 
+    def _coded_quickly(self, expected: Mapping[int, list[str]]) -> dict[int, tuple[np.ndarray, list[Any]]]:
+        enums = {
+            at: dtype if isinstance(dtype, pl.Enum) else pl.Enum(levels)
+            for at, levels in expected.items()
+            if isinstance(dtype := self._dtypes[at], pl.String | pl.Categorical | pl.Enum)
+            and len(levels) <= self.row_count
+        }
+        cast = self.data.select(pl.nth(at).cast(enum, strict=False) for at, enum in enums.items())
+        return {
+            at: (codes.to_numpy(), enum.categories.to_list())
+            for (at, enum), known, codes in zip(enums.items(), cast, cast.select(enum_codes(pl.all())), strict=True)
+            if known.null_count() == self.column(at).null_count()  # or some cell is none of the levels
+        }
+
     def numbers(self, positions: np.ndarray) -> Any:
-        chosen = self._chosen(positions)
-        dtypes = set(chosen.dtypes)
+        if not self._is_all(positions) and len(positions) < _MANY_COLUMNS:
+            return None
+        chosen, dtypes = self._chosen(positions), {self._dtypes[at] for at in positions.tolist()}
         if any(dtype.is_temporal() for dtype in dtypes):
             return None
-        return (chosen if dtypes in ({pl.Float32()}, {pl.Float64()}) else chosen.cast(pl.Float64)).to_numpy(order="c")
+        return (chosen if dtypes in ({pl.Float32()}, {pl.Float64()}) else chosen.cast(pl.Float64)).to_numpy()
 
     def rows(self, count: int) -> list[Sequence[Any]]:
         return self.data.head(count).rows()
@@ -145,6 +188,8 @@ class _ForkedPolarsSource(_PolarsSource):
 
     def column(self, position: int) -> Series:
         return self.data.to_series(position).to_numpy()
+
+    _coded_quickly = Source._coded_quickly
 
     def numbers(self, positions: np.ndarray) -> None:
         return None
@@ -180,7 +225,7 @@ def _from_columns(columns: Mapping[Any, Any]) -> Source:
 
 
 def _from_sparse(matrix: Any) -> Source:
-    matrix = scipy.sparse.csr_array(matrix)
+    matrix = matrix if type(matrix) is scipy.sparse.csr_array else scipy.sparse.csr_array(matrix)
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()

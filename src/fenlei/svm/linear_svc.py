@@ -19,6 +19,7 @@ from fenlei.table.typed import Table, csr_parts
 
 _NARROW = 256  # columns whose Hessian is cheap whatever the table
 _WIDEST_HESSIAN = 2048
+_FACTORING_PER_ENTRY = 400  # up to here, factoring a Hessian costs no more than a few passes
 
 
 class LinearSVC(MarginClassifier):
@@ -48,7 +49,9 @@ class LinearSVC(MarginClassifier):
         count, width = X.shape
         is_dense = isinstance(X, np.ndarray)
         is_full = X.size > count * width / 20  # a sparse matrix counts only the cells that it stores
-        by_newton = width <= _NARROW or (is_full and width <= min(_WIDEST_HESSIAN, 2 * count))
+        is_tall = width <= _WIDEST_HESSIAN and width**3 <= _FACTORING_PER_ENTRY * X.size
+        entries = None if is_dense or X.size > count * width / 4 else X.size // count + 1
+        by_newton = width <= _NARROW or is_tall or (is_full and width <= min(_WIDEST_HESSIAN, 2 * count))
         parts = () if by_newton else csr_parts(scipy.sparse.csr_array(X), np.float64)
         bias = float(self.intercept_scaling) if self.fit_intercept else 0.0
         options = self.loss == "squared_hinge", self.tol, self.max_iter
@@ -57,8 +60,8 @@ class LinearSVC(MarginClassifier):
             if not by_newton:
                 return solve_by_coordinates(parts, width, bias, problem, *options, context)
             rows = X if len(problem) == count else X[problem.rows]
-            read = rows.__getitem__ if is_dense else lambda part: rows[part].toarray()
-            return solve_primal(Features(read, len(problem), width, bias, context), problem, *options)
+            read = rows.__getitem__ if is_dense or entries else lambda part: rows[part].toarray()
+            return solve_primal(Features(read, len(problem), width, bias, context, entries=entries), problem, *options)
 
         solutions = self._hold_contests(
             sample, self.C * sample.weights, solve, lambda found, rows, _: X[rows] @ found.coefficients, context

@@ -9,14 +9,17 @@ leave from one step to the next, so the Hessian is updated and not rebuilt.
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import scipy.linalg
+import scipy.sparse
 
 from fenlei.base.context import FitContext
 from fenlei.compute.threads import parallel_blocks
-from fenlei.svm.newton_loops import best_step, measure_pulls
+from fenlei.svm.newton_loops import add_sparse_scatter, best_step, measure_pulls
 from fenlei.svm.problem import Problem, Solution
+from fenlei.table.typed import csr_parts
 
 _BLOCK_CELLS = 1 << 18
 _MOST_PARTS = 16  # partial sums held at once
@@ -25,17 +28,21 @@ _NARROWING = 4.0
 
 @dataclasses.dataclass(eq=False)
 class Features:
-    """z = (x · basis, bias), where `read(rows)` gives the float64 x [rows, width] of a slice or of positions."""
+    """z = (x · basis, bias), where `read(rows)` gives the float64 x [rows, width] of a slice or of positions.
 
-    read: Callable[[slice | np.ndarray], np.ndarray]
+    If `entries` is given, those are sparse matrices with about so many entries in a row.
+    """
+
+    read: Callable[[slice | np.ndarray], Any]
     count: int
     width: int
     bias: float
     context: FitContext
     basis: np.ndarray | None = None
+    entries: int | None = None
 
     def __post_init__(self) -> None:
-        self._block = max(_BLOCK_CELLS // (self.width + 1), 512)
+        self._block = max(_BLOCK_CELLS // ((self.entries or self.width) + 1), 512)
         self._lift = None if self.basis is None else scipy.linalg.block_diag(self.basis, 1.0)
         self.size = self.width + 1 if self._lift is None else self._lift.shape[1]
 
@@ -73,7 +80,12 @@ class Features:
             scaled[:, -1] = self.bias * roots
             return scaled.T @ scaled
 
-        return self._sum(term, len(rows))
+        def sparse_term(part: slice) -> np.ndarray:
+            scattered = np.zeros((self.width + 1,) * 2)
+            add_sparse_scatter(csr_parts(self.read(rows[part]), np.float64), factors[rows[part]], self.bias, scattered)
+            return scattered + scattered.T
+
+        return self._sum(sparse_term if self.entries else term, len(rows))
 
     def in_basis(self, scatter: np.ndarray) -> np.ndarray:
         return scatter if self._lift is None else self._lift.T @ scatter @ self._lift

@@ -34,6 +34,20 @@ def measure_pulls(
     return loss, gap
 
 
+@kernel
+def add_sparse_scatter(parts: tuple[np.ndarray, ...], factors: np.ndarray, bias: float, half: np.ndarray) -> None:
+    """half + halfᵀ grows by Σ factor · z zᵀ, where z is a row of the CSR `parts` followed by the bias."""
+    bounds, columns, values = parts
+    for row in range(len(factors)):
+        half[-1, -1] += factors[row] * bias * bias / 2
+        for first in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
+            line, weighted = half[np.uint32(columns[first])], factors[row] * values[first]
+            line[-1] += weighted * bias
+            line[np.uint32(columns[first])] += weighted * values[first] / 2
+            for second in range(np.uint64(bounds[row]), first):
+                line[np.uint32(columns[second])] += weighted * values[second]
+
+
 @kernel(reorder=True)
 def best_step(
     box: tuple[Any, ...], springs: np.ndarray, residuals: np.ndarray, shifts: np.ndarray, along: float, length: float

@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -17,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from fenlei.table.bins import learn_binning
 from fenlei.table.cells import Kind
 from fenlei.table.encoding import encode
+from fenlei.table.hyperplanes import Hyperplanes
 from fenlei.table.matrix import MatrixRecipe
 from fenlei.table.ranks import Ranks
 from fenlei.table.schema import infer_schema
@@ -130,3 +132,18 @@ def test_ranks_are_exact_even_for_neighbouring_floats():
     found = keys.narrow[: X.size].reshape(X.T.shape).T
     assert_array_equal(found, np.nan_to_num(rankdata(X, "dense", axis=0, nan_policy="omit")))
     assert_array_equal(keys.values[keys.value_bounds[:-1] + found], np.where(np.isnan(X), -np.inf, X))
+
+
+@pytest.mark.parametrize("planes", [1, 3, 37])
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_hyperplanes_give_the_product_with_the_matrix_view(planes, is_sparse):
+    random = np.random.default_rng(0)
+    X = np.hstack([random.integers(0, (3, 9), (2000, 2)), 1e9 * (not is_sparse) + random.normal(size=(2000, 9))])
+    X[:, :5][random.random((2000, 5)) < 0.1] = np.nan
+    X[-1, -1] = np.nan  # in a column that had none missing in training
+    X = scipy.sparse.csr_array(X) if is_sparse else X
+    table = encode(infer_schema(open_source(X), {0: Kind.CATEGORY, 1: Kind.CATEGORY}), X)
+    recipe = MatrixRecipe.learn(table.take(slice(1000)), np.ones(1000), standardize=True, most_dense_levels=4)
+    weights, intercepts = random.normal(size=(planes, recipe.width)), random.normal(size=planes)
+    expected = recipe.apply(table, np.float64).merged() @ weights.T + intercepts
+    assert_allclose(Hyperplanes(recipe, weights, intercepts).outputs(table, 2), expected, atol=1e-12)

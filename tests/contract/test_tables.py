@@ -83,6 +83,7 @@ def test_missing_values_anywhere(kind):
     model = make(kind).fit(X.assign(blank=np.nan, nothing=None), target_for(kind, y))
     later = X.assign(blank="filled in", nothing=3.0, visits=np.nan, region=None, joined=pd.NaT)
     assert np.isfinite(output(model, later)).all()
+    assert_array_equal(output(model, later.assign(blank=500.0)), output(model, later.assign(nothing=None)))
 
 
 def is_tree_classifier(kind):

@@ -168,11 +168,11 @@ class _Reader:
     def _cell(self, cell: object, column: int, kind: int) -> float:
         if kind == Kind.CATEGORY:
             return self.schema.categories[column].code(cell)
+        if kind == Kind.EMPTY:  # no model has learned what a value here means
+            return math.nan
         try:
             return to_number(cell, kind)
         except ValueError, OverflowError:
-            if kind == Kind.EMPTY:
-                return math.nan
             wanted = Kind(kind).name.lower()
             raise ValueError(f"column {self.schema.name(column)!r} holds {cell!r}, which is not a {wanted}") from None
 

@@ -58,7 +58,7 @@ class StackingClassifier(NamedEnsemble):
         done = context.map(fit, list(itertools.product(map(_with_probabilities, kept.values()), parts)))
         *said, self.estimators_ = (done[part :: len(parts)] for part in range(len(parts)))
         self.names_, scored = list(kept), sample.take(np.concatenate([held for _, held in splits]))
-        stacked = self._stacked(scored.table, np.vstack([np.hstack(fold) for fold in said]))
+        stacked = self._stacked(scored.table, np.vstack([np.hstack(fold) for fold in said]), self._stacked_schema())
         self.final_estimator_ = fit_with_own_seed(final, scored.with_table(stacked), context.child(len(done)))
 
     def _splits(self, sample: Sample, context: FitContext) -> list[Split]:
@@ -85,8 +85,7 @@ class StackingClassifier(NamedEnsemble):
             return Schema(None, added, {}, {}, False)
         return dataclasses.replace(schema, names=None, kinds=np.concatenate([schema.kinds, added]))
 
-    def _stacked(self, table: Table, said: np.ndarray) -> Table:
-        schema = self._stacked_schema()
+    def _stacked(self, table: Table, said: np.ndarray, schema: Schema) -> Table:
         if not self.passthrough:
             return Table(schema, said, None)
         if not schema.is_sparse:
@@ -98,7 +97,8 @@ class StackingClassifier(NamedEnsemble):
         return np.hstack([self._said_by(member, table, threads) for member in self.estimators_])
 
     def _proba(self, table: Table, threads: int) -> np.ndarray:
-        return opinion(self.final_estimator_, self._stacked(table, self._outputs(table, threads)), threads)
+        final = self.final_estimator_  # its own schema, by which it keeps what it derives for predicting
+        return opinion(final, self._stacked(table, self._outputs(table, threads), final.schema_), threads)
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         if self._is_constant:

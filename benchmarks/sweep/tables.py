@@ -30,6 +30,8 @@ def compare(cells):
     libraries, comparisons = [stored(library) for library in LIBRARIES], []
     for cell in cells:
         results = {name: result for library in libraries for name, result in library.get(cell.key, {}).items()}
+        if cell.name == "KNeighborsClassifier":  # a search may do its work in either step; FAISS's fit is a copy
+            results = {name: own | {"fit": own["fit"] + own["predict"]} for name, own in results.items()}
         if (ours := results.pop(OURS, None)) and results:
             for step in STEPS:
                 peer = min(results, key=lambda name: results[name][step])

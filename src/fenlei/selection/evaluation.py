@@ -12,7 +12,7 @@ from fenlei.reasons.mixing import some_rows
 from fenlei.selection import drift, findings
 from fenlei.selection.estimate import Estimate, estimate_of_one, truth_of
 from fenlei.selection.labels import describe, distinct_labels, name_of
-from fenlei.selection.metrics import METRICS
+from fenlei.selection.metrics import METRICS, ratio
 from fenlei.selection.performance import Performance, decision_rule
 from fenlei.table.categories import UNSEEN, Categories
 from fenlei.table.cells import to_name
@@ -39,14 +39,11 @@ class Evaluation(Reportable):
 
     @property
     def precision(self) -> np.ndarray:
-        return self._share_of(self.confusion.sum(axis=0))
+        return ratio(self.confusion.diagonal(), self.confusion.sum(axis=0))
 
     @property
     def recall(self) -> np.ndarray:
-        return self._share_of(self.confusion.sum(axis=1))
-
-    def _share_of(self, totals: np.ndarray) -> np.ndarray:
-        return np.divide(self.confusion.diagonal(), totals, out=np.full(len(totals), np.nan), where=totals > 0)
+        return ratio(self.confusion.diagonal(), self.confusion.sum(axis=1))
 
 
 def evaluate(model: Classifier, X: Any, y: Any) -> Evaluation:

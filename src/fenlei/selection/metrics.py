@@ -37,10 +37,11 @@ class Truth:
 
     def mean(self, by_row: np.ndarray, draws: np.ndarray) -> np.ndarray:
         totals, weights = (np.bincount(self.blocks, values) for values in (by_row * self.weights, self.weights))
-        return _ratio(np.einsum("b,br->r", totals, draws), np.einsum("b,br->r", weights, draws))
+        return ratio(np.einsum("b,br->r", totals, draws), np.einsum("b,br->r", weights, draws))
 
 
-def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """NaN where there is nothing to divide by."""
     return np.divide(above, below, out=np.full(above.shape, np.nan), where=below > 0)
 
 
@@ -54,7 +55,7 @@ def accuracy(truth: Truth, probabilities: np.ndarray, draws: np.ndarray) -> np.n
 
 
 def _mean_of_defined(by_class: np.ndarray) -> np.ndarray:
-    return _ratio(np.nansum(by_class, axis=0), np.sum(~np.isnan(by_class), axis=0))
+    return ratio(np.nansum(by_class, axis=0), np.sum(~np.isnan(by_class), axis=0))
 
 
 def _hits_and_rows(truth: Truth, probabilities: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,13 +65,13 @@ def _hits_and_rows(truth: Truth, probabilities: np.ndarray, draws: np.ndarray) -
 
 
 def balanced_accuracy(truth: Truth, probabilities: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    return _mean_of_defined(_ratio(*_hits_and_rows(truth, probabilities, draws)))
+    return _mean_of_defined(ratio(*_hits_and_rows(truth, probabilities, draws)))
 
 
 def f1(truth: Truth, probabilities: np.ndarray, draws: np.ndarray) -> np.ndarray:
     hits, rows = _hits_and_rows(truth, probabilities, draws)
     guesses = truth.class_totals(probabilities.argmax(axis=1), truth.weights, len(hits), draws)
-    return _mean_of_defined(_ratio(2 * hits, rows + guesses)[truth.labels(len(hits))])
+    return _mean_of_defined(ratio(2 * hits, rows + guesses)[truth.labels(len(hits))])
 
 
 @kernel
@@ -121,12 +122,12 @@ def _rankings(truth: Truth, probabilities: np.ndarray, draws: np.ndarray) -> np.
 
 def roc_auc(truth: Truth, probabilities: np.ndarray, draws: np.ndarray) -> np.ndarray:
     positives, negatives, pairs, *_ = _rankings(truth, probabilities, draws)
-    return _mean_of_defined(_ratio(pairs, positives * negatives))
+    return _mean_of_defined(ratio(pairs, positives * negatives))
 
 
 def average_precision(truth: Truth, probabilities: np.ndarray, draws: np.ndarray) -> np.ndarray:
     positives, _, _, precisions, *_ = _rankings(truth, probabilities, draws)
-    return _mean_of_defined(_ratio(precisions, positives))
+    return _mean_of_defined(ratio(precisions, positives))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import confusion_matrix_at_thresholds
 
+from fenlei.selection.metrics import ratio
+
 MOST_CURVES = 30
 _CURVE_STEPS = 200
 _Z = 1.96
-
-
-def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    return np.divide(part, whole, out=np.full(len(part), np.nan), where=whole > 0)
 
 
 def decision_rule(model: Any, classes: list[Any]) -> tuple[int | None, float | None]:
@@ -61,11 +59,11 @@ class Cuts:
 
     @property
     def precision(self) -> np.ndarray:
-        return _share(self.true_above, self.true_above + self.false_above)
+        return ratio(self.true_above, self.true_above + self.false_above)
 
     @property
     def recall(self) -> np.ndarray:
-        return _share(self.true_above, self.true_above + self.true_below)
+        return ratio(self.true_above, self.true_above + self.true_below)
 
     @property
     def below(self) -> np.ndarray:
@@ -118,11 +116,11 @@ class Performance:
 
     @property
     def precision(self) -> np.ndarray:
-        return _share(self.confusion.diagonal(), self.confusion.sum(axis=0))
+        return ratio(self.confusion.diagonal(), self.confusion.sum(axis=0))
 
     @property
     def recall(self) -> np.ndarray:
-        return _share(self.confusion.diagonal(), self.totals)
+        return ratio(self.confusion.diagonal(), self.totals)
 
     def commonest_errors(self, most: int) -> list[tuple[Any, Any, float]]:
         """(actual class, predicted class, rows)."""

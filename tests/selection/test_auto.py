@@ -144,6 +144,31 @@ def test_id_columns_are_found_and_measurements_are_not():
     assert quick(id_columns=["key"]).fit(X, y).estimate_["roc_auc"]["value"] > 0.95
 
 
+def test_a_serial_with_a_space_is_an_id_and_a_text_with_digits_is_not():
+    random, y = np.random.default_rng(0), np.arange(300) // 150
+    words = random.choice(["quick", "brown", "foxes", "jump", "lazy", "dog"], (300, 3))
+    columns = {
+        "order": [f"ORD {row:06}" for row in range(300)],
+        "ticket_id": [f"{own[0]} {row}" for row, own in enumerate(words)],
+        "address": [f"{random.integers(1000)} {' '.join(own)}" for own in words],
+    }
+    model = quick().fit(pd.DataFrame(columns), y)
+    assert model.id_columns_ == ["order", "ticket_id"]
+    assert model.estimate_["roc_auc"]["low"] < 0.5
+
+
+def test_a_code_that_repeats_among_few_labelled_rows_is_no_id():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"store": random.integers(280, size=10_000).astype(str), "size": random.random(10_000)})
+    assert quick().fit(X, (X["size"] > 0.5).astype(str).where(X.index < 300)).id_columns_ == []
+
+
+def test_an_id_stays_one_when_it_is_also_ignored():
+    X, y = mixed()
+    model = quick(id_columns=["customer"], ignore=["customer"]).fit(X.assign(customer=np.arange(150) // 3), y)
+    assert (model.id_columns_, model.findings_) == (["customer"], [])
+
+
 def test_groups_stay_together_and_time_runs_forward():
     random = np.random.default_rng(0)
     customers = np.repeat(np.arange(80), 5)

@@ -197,7 +197,7 @@ class AutoClassifier(Reportable, Classifier):
 
     def _ids(self, table: Table) -> list[int]:
         if self.id_columns == "auto":
-            return list(find_id_columns(table))
+            return sorted(find_id_columns(table))
         return sorted(set(column_positions(table.schema.names, table.schema.width, self.id_columns, "id_columns")))
 
     def _keep_leaderboard(self, search: Search, random: np.random.Generator) -> None:
@@ -248,7 +248,10 @@ class AutoClassifier(Reportable, Classifier):
 
     @property
     def oof_proba_(self) -> np.ndarray:
-        """Each row's probabilities from fits and choices that did not see its label; NaN if it was never held out."""
+        """Each row's probabilities from fits and choices made without it; NaN if it was never held out.
+
+        The one exception is boosting's number of rounds, which the held-out rows of one split decide.
+        """
         probabilities = np.full((self.table_length_, len(self.classes_)), np.nan)
         probabilities[self.held_out_.rows] = self.held_out_.probabilities
         return probabilities

@@ -15,6 +15,7 @@ _UNNAMED = re.compile(r"column_1|unnamed: 0", re.IGNORECASE)
 _TIME_NAME = re.compile(r"time|date|day|week|month|year|hour|epoch|step|\bage\b|\bts?\b")
 _FEWEST_ROWS = 10  # in fewer, any column may be unique by chance
 _NEARLY_UNIQUE = 0.9
+_LONGEST_SERIAL, _MOST_SERIAL_LETTERS = 32, 12  # the second, different ones in a whole column
 
 
 def words_of(name: str) -> str:
@@ -31,13 +32,40 @@ def find_id_columns(table: Table) -> Iterator[int]:
     schema = table.schema
     for feature, column in enumerate(schema.dense_columns.tolist()):
         if schema.kinds[column] == Kind.CATEGORY:
-            filled = int(np.count_nonzero(~np.isnan(table.dense[:, feature])))
-            if _is_nearly_unique(schema.level_counts[feature], filled, len(table)):
+            # The schema may have levels that only other rows hold, such as those without a label.
+            codes = table.dense[:, feature]
+            counts = np.bincount(codes[~np.isnan(codes)].astype(np.int64))
+            if _is_nearly_unique(int(np.count_nonzero(counts)), int(counts.sum()), len(table)):
                 yield column
             continue
         is_named_number = schema.kinds[column] == Kind.NUMBER and schema.names
         if is_named_number and _numbers_rows(table.dense[:, feature], schema.name(column), column):
             yield column
+    yield from (column for column in schema.vocabularies if _holds_serials(table, column))
+
+
+def _holds_serials(table: Table, column: int) -> bool:
+    """Strings such as `ORD 000123`, which pass for text: short, with digits, and few letters or the name of an id."""
+    vocabulary, some = table.schema.vocabularies[column], table.take(slice(None, None, len(table) // 1000 + 1))
+    if some.sparse is None:
+        return False
+    counts = some.sparse[:, np.flatnonzero(table.schema.sparse_columns == column)]
+    counts = counts[np.flatnonzero(np.diff(counts.indptr))]
+    letters, digits = (
+        [
+            at
+            for at, term in enumerate(vocabulary.characters.terms, len(vocabulary.words.terms))
+            if len(term) == 1 and test(term)
+        ]
+        for test in (str.isalpha, str.isdigit)
+    )
+    filled, hashes = counts.shape[0], counts @ np.random.default_rng(0).random(counts.shape[1])
+    return bool(
+        (len(letters) <= _MOST_SERIAL_LETTERS or is_id_name(table.schema.name(column)))
+        and _is_nearly_unique(len(np.unique(hashes)), filled, len(some))
+        and np.count_nonzero(counts[:, digits].sum(axis=1)) >= _NEARLY_UNIQUE * filled
+        and counts[:, letters + digits].sum() <= _LONGEST_SERIAL * filled
+    )
 
 
 def _is_nearly_unique(distinct: int, filled: int, rows: int) -> bool:

@@ -32,9 +32,8 @@ def _without(sample: Sample, columns: list[int]) -> Sample:
 
 def inspect(sample: Sample, ids: list[int], ignored: list[int], finds_groups: bool, context: FitContext) -> Inspection:
     """Groups are looked for only where the user has given neither groups nor times."""
-    ids = [column for column in ids if column not in ignored]
     sample, plan, random = _without(sample, ids + ignored), context.plan, context.random()
-    found = findings.id_columns([*map(sample.table.schema.name, ids)])
+    found = findings.id_columns([sample.table.schema.name(column) for column in ids if column not in ignored])
     can_group = finds_groups and plan.groups is None and plan.times is None
     copies = duplicate_rows(sample, can_group, random, context.threads)
     entities = repeated_entities(sample, random) if can_group else None

@@ -1,4 +1,5 @@
 import json
+import os
 import resource
 import signal
 import subprocess
@@ -143,3 +144,28 @@ def test_what_a_summary_reads_is_checked(scheme, change, tmp_path):
     vars(linear.inference_[0]).update(change)
     fenlei.save(linear, tmp_path / "model")
     assert "damaged" in refusal(tmp_path / "model")
+
+
+@pytest.mark.parametrize("collect", [lambda names: names, set])
+def test_columns_named_by_a_frame_s_own_index(collect, tmp_path):
+    table, y = small_table()
+    X = table.select("visits", "amount").to_pandas()
+    fenlei.save(fenlei.NaiveBayesClassifier(categorical_features=collect(X.columns[:1])).fit(X, y), tmp_path / "model")
+    assert fenlei.load(tmp_path / "model").categorical_features == ["visits"]
+
+
+def test_a_pipe_is_written_to():
+    reading, writing = os.pipe()
+    with write_whole(f"/dev/fd/{writing}") as file:
+        file.write(b"rows")
+    os.close(writing)
+    with os.fdopen(reading, "rb") as pipe:
+        assert pipe.read() == b"rows"
+
+
+@pytest.mark.parametrize("last", [0, -(2**31)])
+def test_a_sparse_matrix_s_bounds_must_rise(last, tmp_path):
+    machine = CASES["SVC-probability"].fit()
+    machine.expansion_.coefficients.indptr[-1] = last
+    fenlei.save(machine, tmp_path / "model")
+    assert "invalid sparse matrix" in refusal(tmp_path / "model")

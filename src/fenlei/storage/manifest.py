@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse
 
 from fenlei.base.estimator import Estimator
-from fenlei.records import Record, require
+from fenlei.records import Record, require, require_indices
 
 _DEEPEST_NESTING = 100
 _BY_TEXT: dict[str, Any] = {
@@ -44,6 +44,14 @@ def _narrowest(values: np.ndarray) -> np.ndarray:
     return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
+def _csr(values: np.ndarray, indices: np.ndarray, bounds: np.ndarray, shape: list[int]) -> scipy.sparse.csr_array:
+    """SciPy's own full check passes any bounds whose last is not positive."""
+    require_indices(indices, shape[1], "sparse matrix")
+    require_indices(bounds, len(indices) + 1, "sparse matrix")
+    require(bounds[-1] == len(indices) and (bounds[:-1] <= bounds[1:]).all(), "sparse matrix")
+    return scipy.sparse.csr_array((values, indices, bounds), shape=tuple(shape))
+
+
 class Writer:
     def __init__(self) -> None:
         self._pieces: dict[str, list[np.ndarray]] = collections.defaultdict(list)
@@ -68,6 +76,8 @@ class Writer:
                 return [self.write(item, where) for item in value]
             case tuple() | range():
                 return {"tuple": self.write(list(value), where)}
+            case set() | frozenset():
+                return self.write(sorted(value, key=str), where)
             case dict():
                 return {"dict": [self.write([key, item], where) for key, item in value.items()]}
             case np.ndarray():
@@ -78,6 +88,8 @@ class Writer:
                 return None  # a generator's position says nothing about the fitted model
             case Record() | Estimator():
                 return self._object(value, where)
+        if hasattr(value, "to_list"):  # column names as pandas and Polars hold them
+            return self.write(value.to_list(), where)
         for tag, (kind, _) in _BY_TEXT.items():
             if isinstance(value, kind):
                 return {tag: str(value)}
@@ -148,10 +160,7 @@ class Reader:
                 require(self._unread >= 0, "array")
                 return self._tensors[tensor][start : start + math.prod(shape)].astype(dtype).reshape(shape)
             case "csr":
-                *parts, shape = self.read(body)
-                matrix = scipy.sparse.csr_array(tuple(parts), shape=tuple(shape))
-                matrix.check_format(full_check=True)
-                return matrix
+                return _csr(*self.read(body))
             case "same":
                 return self._objects[body]
             case "record" | "estimator":

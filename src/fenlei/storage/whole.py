@@ -12,11 +12,11 @@ from typing import BinaryIO
 @contextlib.contextmanager
 def write_whole(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once the block has ended without an error."""
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():  # a device or a pipe must not be replaced
-        with target.open("wb") as file:
+    if Path(path).exists() and not Path(path).is_file():  # a device or a pipe must not be replaced
+        with Path(path).open("wb") as file:
             yield file
         return
+    target = Path(path).resolve()
     draft = target.with_name(f".fenlei-{uuid.uuid4().hex}")
     try:
         with draft.open("xb") as file:

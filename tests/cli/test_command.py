@@ -166,3 +166,12 @@ def test_adult_from_csv(run, data_folder):
     run(f"train adult.csv --target target {QUICKLY}")
     run("predict adult.fenlei next.csv --out out.csv")
     assert (pl.read_csv("out.csv")["prediction"] == table["target"][32561:]).mean() > 0.86
+
+
+def test_an_ignored_column_is_never_a_reason_to_refuse(run):
+    Path("a.csv").write_text(
+        "joined,x,y\n" + "".join(f"1/{row % 9 + 1}/2024,{row % 5},{row % 2}\n" for row in range(40))
+    )
+    line = f"train a.csv --target y --json --models bayes {QUICKLY}"
+    assert "ambiguous" in run(line, status=2).err
+    assert json.loads(run(line, "--ignore", "Joined").out)["columns"] == {"joined": "ignored", "x": "number"}

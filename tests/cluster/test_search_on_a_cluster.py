@@ -73,3 +73,13 @@ def test_train_searches_a_sample_of_a_folder_and_fits_the_winner_on_all_rows(
     assert_allclose(member.learners[0].classifier.class_count_, counts)
 
     assert "'svm' needs its table in memory" in train(capsys, *options, "--models", "svm", status=2)
+
+
+def test_files_that_spell_their_labels_in_different_ways(client, tmp_path, capsys):
+    (tmp_path / "data").mkdir()
+    for index, labels in enumerate([["Yes", "No"] * 30, ["yes", "no"] * 20]):
+        part = pl.DataFrame({"x": [row % 7 for row in range(len(labels))], "y": labels})
+        part.write_parquet(tmp_path / "data" / f"{index}.parquet")
+    options = "--target", "y", "--out", tmp_path / "model", "--cluster", client.scheduler.address
+    result = train(capsys, tmp_path / "data", *options, "--models", "bayes", "--trials", 1)
+    assert (result["classes"], result["findings"][0]["kind"]) == (["No", "Yes"], "file")

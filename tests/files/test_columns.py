@@ -63,6 +63,8 @@ MEANINGS = [
     ([" $ -   ", "$-", " $ 1,200.50 ", " $ (35.00)", "-"], [0, 0, 1200.5, -35, None], "decimal-point $"),
     ([" -   € ", " -   € ", " 1.200,50 € "], [0, 0, 1200.5], "decimal-comma €"),
     (["12,5 kg", "3 kg"], [12.5, 3], "decimal-comma kg"),
+    (["1.5K", "3.25K", "15K", "950", "2M"], [1500, 3250, 15_000, 950, 2e6], "decimal-point K"),
+    (["3万", "12万", "8000"], [30_000, 120_000, 8000], "number 万"),
     (["00123", "456"], ["00123", "456"], "string"),
     (["89012345678901234567890", "89012345678901234567891"], None, "string"),
     (["1", "2", "3", "5+"], None, "string"),
@@ -218,6 +220,8 @@ def test_a_label_has_one_spelling(read, cells, labels):
     assert read(x=cells, formats={"x": "verbatim"})["x"].to_list() == cells
 
 
-@pytest.mark.parametrize("cells", [["a", "A", "y", "Y"], ["AA", "Aa", "aa"], ["lower", "LOWER"]])
+@pytest.mark.parametrize(
+    "cells", [["a", "A", "y", "Y"], ["AA", "Aa", "aa"], ["lower", "LOWER"], ["1.1", "1.10", "2"], ["a b", "a_b", "c"]]
+)
 def test_labels_whose_case_is_their_meaning(read, cells):
     assert read(x=cells, formats={"x": "label"})["x"].to_list() == cells

@@ -178,3 +178,13 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, notes, separato
     rows = [(number, note, day) for number, note in enumerate(notes)]
     content = written([("n", "note", "day"), *rows], delimiter=separator, lineterminator="\r\n")
     assert read(tmp_path_factory.mktemp("csv"), re.sub("\r\n", line_end, content)).rows() == rows
+
+
+@pytest.mark.parametrize("end", ["", ",\n,\n", "\n\n"])
+def test_a_row_of_missing_cells_keeps_its_place(tmp_path, end):
+    assert read(tmp_path, "a,b\n1,2.5\n,\n3,4\n" + end).rows() == [(1, 2.5), (None, None), (3, 4)]
+
+
+def test_an_empty_row_above_the_totals_goes_with_them(tmp_path):
+    with pytest.warns(FileWarning, match="totals"):
+        assert_frame_equal(read(tmp_path, CLEAN + ",,,,\nTotal,,115342.5,1770,\n,,,,\n"), TABLE)

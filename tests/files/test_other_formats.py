@@ -146,3 +146,10 @@ def test_what_holds_no_one_table_is_named(read):
 def test_quotes_after_a_backslash(read):
     table = read("a,note,y\n" + "".join(f'{row},"say \\"hi\\", ok",p\n' for row in range(3)))
     assert table.rows(named=True)[2] == {"a": 2, "note": 'say "hi", ok', "y": "p"}
+
+
+def test_a_null_in_place_of_an_object(read):
+    table = read('{"n": 1, "address": {"city": "Köln"}}\n{"n": 2, "address": null}\n')
+    assert table.to_dict(as_series=False) == {"n": [1, 2], "address.city": ["Köln", None]}
+    model = GradientBoostingClassifier(n_estimators=1).fit(table, [0, 1])
+    assert read('{"n": 3, "address": null}', like=model).rows(named=True) == [{"n": 3, "address.city": None}]

@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,9 @@ import polars as pl
 
 from fenlei.storage.whole import write_whole
 from fenlei.table.files.content import scratch_file
+from fenlei.table.files.expectations import find_column
 from fenlei.table.files.frame import FileFrame
+from fenlei.table.files.labels import with_one_spelling
 from fenlei.table.files.notes import FileWarning
 from fenlei.table.files.reading import read_batches, read_table
 from fenlei.table.files.writing import write_table
@@ -34,14 +36,23 @@ class DataFile:
     encoding: str | None
     header: bool | None
 
-    def read(self, like: Any = None, target: str | None = None) -> tuple[FileFrame, list[Finding]]:
+    def read(
+        self, like: Any = None, target: str | None = None, unused: Sequence[str] = ()
+    ) -> tuple[FileFrame, list[Finding]]:
         with file_notes() as notes:
-            frame = read_table(self.path, like, **self._options(target))
+            frame = read_table(self.path, like, unused=unused, **self._options(target))
         return frame, notes
 
     def spread(self, client: Any, target: str) -> Shards:
         """A folder of Parquet files, whose rows stay on a cluster's workers."""
         return open_folder(Path(self.path), client, self._options(target)["formats"])
+
+    def gather_labels(self, shards: Shards, target: str) -> tuple[pl.Series, list[Finding]]:
+        """Each shard has settled on spellings of its own."""
+        formats = {find_column(shards.names, name): form for name, form in self._options(target)["formats"].items()}
+        labels = shards.column(target)
+        with file_notes() as notes:
+            return with_one_spelling(labels, target) if formats[target] == "label" else labels, notes
 
     def batches(self, like: Any) -> Iterator[FileFrame]:
         return read_batches(self.path, like, **self._options(None))
@@ -73,8 +84,8 @@ def check_output(out: Path, *inputs: str | Path) -> None:
         if path.is_dir() and out.suffix.lower() in (".parquet", ".pq") and out.resolve().is_relative_to(path.resolve()):
             raise ValueError(f"{out} would become part of the input {path}; choose another --out")
     if out.is_file():
-        for path in inputs:
-            given = os.fstat(sys.stdin.fileno()) if str(path) == "-" else Path(path).stat()
+        for name in inputs:
+            given = os.fstat(sys.stdin.fileno()) if str(name) == "-" else Path(name).stat()
             if os.path.samestat(given, out.stat()):
                 raise ValueError(f"{out} is an input, and will not be written over; choose another name")
     folder = out.resolve().parent

@@ -1,5 +1,6 @@
 """`fenlei train`."""
 
+import re
 import warnings
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,6 +17,7 @@ lazy from fenlei.selection.description import describe
 lazy from fenlei.storage.model_file import save
 lazy from fenlei.table.files.expectations import find_column
 
+_PACKED = re.compile(r"\.(gz|bz2|xz|zip)$")
 _METRIC_ALIASES = {"auc": "roc_auc", "logloss": "log_loss", "ap": "average_precision"}
 
 
@@ -61,15 +63,16 @@ def train(
 ) -> None:
     """Try models on a table, save a blend of the best, and say how well it will do."""
     source = DataFile(data, formats or [], sheet, encoding, header)
-    out = out or Path(f"{'model' if source.path == '-' else Path(source.path.removesuffix('.gz')).stem}.fenlei")
+    out = out or Path(f"{'model' if source.path == '-' else Path(_PACKED.sub('', source.path)).stem}.fenlei")
     for path in filter(None, (out, report)):
         check_output(path, source.path)
     if report and report.resolve() == out.resolve():
         raise ValueError(f"--report and --out are both {out}")
     client = context.with_resource(connect(cluster)) if cluster else None
     is_spread = bool(client) and Path(source.path).is_dir()
+    unused = [name for listed in ignore or () for name in (listed, *(items(listed) or ()))]
     frame: Any
-    frame, notes = (source.spread(client, target), []) if is_spread else source.read(target=target)
+    frame, notes = (source.spread(client, target), []) if is_spread else source.read(None, target, unused)
     names = frame.names if is_spread else frame.columns
     column = frame.column if is_spread else frame.__getitem__
     target = find_column(names, target)
@@ -105,10 +108,11 @@ def train(
         random_state=seed,
     )
     by_row = [column(feature(name)) if name else None for name in (weight, group, time)]
+    labels, notes = source.gather_labels(frame, target) if is_spread else (frame[target], notes)
     with live_leaderboard() as watch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The search was interrupted")  # a finding says so
         X = frame.without(target) if is_spread else without(frame, target)
-        model.fit(X, column(target), *by_row, client=client, watch=watch)
+        model.fit(X, labels, *by_row, client=client, watch=watch)
     model.findings_ = notes + model.findings_
     save(model, out)
     if report:

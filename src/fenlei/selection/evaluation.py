@@ -12,7 +12,7 @@ from fenlei.reasons.mixing import some_rows
 from fenlei.selection import drift, findings
 from fenlei.selection.estimate import Estimate, estimate_of_one, truth_of
 from fenlei.selection.labels import describe, distinct_labels, name_of
-from fenlei.selection.metrics import METRICS, ratio
+from fenlei.selection.metrics import METRICS
 from fenlei.selection.performance import Performance, decision_rule
 from fenlei.table.categories import UNSEEN, Categories
 from fenlei.table.cells import to_name
@@ -39,11 +39,11 @@ class Evaluation(Reportable):
 
     @property
     def precision(self) -> np.ndarray:
-        return ratio(self.confusion.diagonal(), self.confusion.sum(axis=0))
+        return self.performance.precision
 
     @property
     def recall(self) -> np.ndarray:
-        return ratio(self.confusion.diagonal(), self.confusion.sum(axis=1))
+        return self.performance.recall
 
 
 def evaluate(model: Classifier, X: Any, y: Any) -> Evaluation:
@@ -58,7 +58,6 @@ def evaluate(model: Classifier, X: Any, y: Any) -> Evaluation:
     table, actual = table.take(np.flatnonzero(actual >= 0)), actual[actual >= 0]
 
     predicted = model.predict_table(table, model.threads)
-    confusion = np.bincount(actual * len(classes) + predicted, minlength=len(classes) ** 2).reshape(len(classes), -1)
     random = np.random.default_rng(0)
     positive, threshold = decision_rule(model, classes)
     truth = truth_of(actual, np.ones(len(actual)), None, random, 1 if positive is None else positive)
@@ -71,6 +70,7 @@ def evaluate(model: Classifier, X: Any, y: Any) -> Evaluation:
         names = [name for name, metric in METRICS.items() if metric.of_decisions]
         metrics = estimate_of_one(truth, predicted[:, None] == np.arange(len(classes)), random, names)
     performance = Performance(classes, actual, predicted, probabilities, truth.weights, positive, threshold)
+    confusion = performance.confusion.astype(np.int64)
     known = np.flatnonzero(actual < len(model.classes_))
     kept = known[some_rows(len(known), _KEPT_ROWS, random)]
     sample = Sample.of(table.take(kept), actual[kept].astype(np.int32), np.ones(len(kept)), model.classes_)

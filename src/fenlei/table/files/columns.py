@@ -8,7 +8,6 @@ from fenlei.compute.threads import parallel_map, thread_count
 from fenlei.table.files.cells import Cells, Content
 from fenlei.table.files.expectations import Expectations, Expected
 from fenlei.table.files.frame import FileFrame
-from fenlei.table.files.labels import with_one_spelling
 from fenlei.table.files.limits import LONGEST_CELL
 from fenlei.table.files.notes import format_option
 from fenlei.table.files.numbers import COMMA, POINT, WHOLE, without_nan
@@ -26,8 +25,6 @@ def type_columns(cells: Cells, expectations: Expectations) -> FileFrame:
     for series, column, reading in zip(columns, expected, readings, strict=True):
         if column.is_needed:
             Tally(column).add(series, reading).check()
-            if reading.format == "label":
-                reading.values = with_one_spelling(reading.values, column.name)
     return as_frame(expected, readings)
 
 

@@ -1,5 +1,6 @@
 """What is known about a file before it is opened: a model's columns and formats, and the user's options."""
 
+import contextlib
 import dataclasses
 import difflib
 import functools
@@ -60,6 +61,7 @@ class Expectations:
     model: Any = None
     given: dict[str, str] = dataclasses.field(default_factory=dict)  # the user's formats, by name or position
     header: bool | None = None
+    unused: Sequence[str] = ()  # by name or position; one that the file lacks is passed over
 
     @property
     def schema(self) -> Schema | None:
@@ -116,11 +118,16 @@ class Expectations:
 
     def of_columns(self, names: Sequence[str]) -> list[Expected]:
         overrides = {find_column(names, column): spelling for column, spelling in self.given.items()}
+        unused = set()
+        for column in self.unused:
+            with contextlib.suppress(ValueError):
+                unused.add(find_column(names, column))
         if (schema := self.schema) is None:
-            return [Expected(name, overrides.get(name), name in overrides, True, False) for name in names]
+            return [Expected(name, overrides.get(name), name in overrides, name not in unused, False) for name in names]
         kinds = dict(zip(schema.names or names, map(Kind, schema.kinds.tolist()), strict=False))
         stored = self.stored if schema.names else {name: _BY_KIND.get(kind) for name, kind in kinds.items()}
-        needed = {name for name, kind in kinds.items() if kind not in (Kind.IGNORED, Kind.EMPTY)} | overrides.keys()
+        needed = {name for name, kind in kinds.items() if kind not in (Kind.IGNORED, Kind.EMPTY)}
+        needed = (needed | overrides.keys()) - unused
         return [
             Expected(
                 name,

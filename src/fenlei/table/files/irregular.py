@@ -30,6 +30,7 @@ class LineReader:
         self.lines_read = head.first_line
         self.unfinished = ""  # a row whose quotes were still open at the end of the last block
         self._waiting = 0  # empty rows that count only if a whole row follows, or they prove to be no notes
+        self._blank = 0  # rows of nothing but separators, which count only if a whole row follows
         self._misfit_count = 0
         self._first_misfit: _Misfit | None = None
         self._last_misfits: collections.deque[_Misfit] = collections.deque(maxlen=_MOST_NOTES_BELOW)
@@ -46,20 +47,21 @@ class LineReader:
                 end = line
             elif not any(map(str.strip, row)):
                 self._waiting += width == 1
+                self._blank += 1 < width <= len(row)
             elif len(row) < width or any(map(str.strip, row[width:])):
                 self._last_misfits.append(_Misfit(self.lines_read + line + 1, len(row), lines[line].strip()[:60]))
                 self._first_misfit = self._first_misfit or self._last_misfits[-1]
                 self._misfit_count += 1
                 self._waiting += 1
             else:
-                if self._waiting:
+                if self._waiting or self._blank:
                     yield from itertools.repeat([""] * width, self._release())
                 yield row[:width]
         self.unfinished = "".join(lines[end:])
         self.lines_read += end
 
     def _release(self) -> int:
-        waiting, self._waiting = self._waiting, 0
+        waiting, self._waiting, self._blank = self._waiting + self._blank, 0, 0
         self._last_misfits.clear()
         return waiting
 
@@ -71,7 +73,7 @@ class LineReader:
         notes = list(itertools.takewhile(lambda misfit: misfit.fields == 1, reversed(self._last_misfits)))
         for note in reversed(notes):
             warn(f"line {note.line} ({note.text!r}) is below the table and is left out")
-        self._waiting = self._waiting - len(notes) if self._last_misfits else 0
+        self._waiting, self._blank = self._waiting - len(notes) if self._last_misfits else 0, 0
         if (first := self._first_misfit) and (count := self._misfit_count - len(notes)):
             problem = f"line {first.line} has {first.fields} field(s) where the table has {self.head.width}"
             if count > _MOST_MISFITS * (self.lines_read - self.head.first_line):

@@ -57,16 +57,27 @@ def _flat(value: Any, name: str, depth: int) -> Iterator[tuple[str, str]]:
         yield name, ""
 
 
+def _spread_null_objects(columns: dict[str, dict[int, str]], expectations: Expectations) -> None:
+    """A null in place of an object is no column of its own: it makes that object's fields missing."""
+    nulls = {name for name, cells in columns.items() if not any(cells.values())}
+    for name in [*columns, *expectations.stored] if nulls else ():
+        for parent in nulls.intersection(name[: dot.start()] for dot in re.finditer(r"\.", name)):
+            columns.pop(parent, None)
+            if name not in nulls:
+                columns.setdefault(name, {})
+
+
 def read_json_lines(text: str, expectations: Expectations) -> Cells:
     columns: dict[str, dict[int, str]] = {}
     count = 0
     for count, item in enumerate(_objects(text), 1):
         for name, cell in _flat(item, "", 0):
             columns.setdefault(name, {})[count - 1] = cell
+    _spread_null_objects(columns, expectations)
     check_shape(count, len(columns), len(text), _CELL_COST)
     blank = pl.repeat(None, count, dtype=pl.String, eager=True)
     series = [
-        blank.clone().scatter(list(cells), pl.Series(list(cells.values()), dtype=pl.String))
+        blank.clone().scatter(pl.Series(list(cells), dtype=pl.UInt32), pl.Series(list(cells.values()), dtype=pl.String))
         for cells in columns.values()
     ]
     names = expectations.name_columns(list(columns))

@@ -33,6 +33,10 @@ def filled(row: Row) -> int:
     return sum(map(bool, row))
 
 
+def is_blank(row: Iterable[object]) -> bool:
+    return all(cell is None or not str(cell).strip() for cell in row)
+
+
 class _Body:
     """What the rows well inside the table look like, so that names can be told from data."""
 
@@ -157,6 +161,8 @@ def without_totals(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         if (column == column[-1]).sum() == 1:
             warn(f"the last row ({first!r}) holds totals and is left out")
             held = held.head(-1)
+            while held.height and is_blank(held.row(-1)):
+                held = held.head(-1)
     yield held
 
 

@@ -16,6 +16,8 @@ NUMBER_SHAPE = (
 EITHER_MARK = r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # 16.100 may be 16.1 or 16100
 
 _UNIT = rf"^[-+(]?\s?{_CURRENCY}|(?:\d\s?|^-\s*)([\p{{L}}\p{{Sc}}%°][^\d]{{0,11}})$"
+_MAGNITUDES = {"k": 10**3, "K": 10**3, "M": 10**6, "B": 10**9, "bn": 10**9, "万": 10**4, "亿": 10**8}
+_MAGNITUDE = rf"\s?({'|'.join(_MAGNITUDES)})\s*$"
 _GROUP_MARKS = {WHOLE: "[ '’]", POINT: "[, '’]", COMMA: "[. '’]"}
 _FRACTIONS = {WHOLE: "", POINT: r"(\.\d*)?([eE][-+]?\d+)?", COMMA: r"(,\d*)?([eE][-+]?\d+)?"}
 
@@ -37,7 +39,11 @@ def parse_numbers(cells: pl.Series, convention: str, unit: str) -> tuple[pl.Seri
     rest = cells.filter(is_unread)
     if len(spellings := rest.unique()) < 20 and all(map(is_missing_cell, spellings)):
         return values, cells.clear()
-    parsed = _cast(_bare(rest, convention, unit), convention)
+    if unit in _MAGNITUDES:
+        factors = rest.str.extract(_MAGNITUDE).replace_strict(_MAGNITUDES, default=1, return_dtype=pl.Int64)
+        parsed = _cast(_bare(rest.str.replace(_MAGNITUDE, ""), convention, ""), convention) * factors
+    else:
+        parsed = _cast(_bare(rest, convention, unit), convention)
     unparsed = rest.filter(parsed.is_null())
     return values.scatter(is_unread.arg_true(), parsed), unparsed.filter(~is_missing_value(unparsed))
 

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,6 +15,7 @@ from fenlei.table.files.content import as_utf8, from_start, open_content, text_o
 from fenlei.table.files.delimited import Delimited
 from fenlei.table.files.expectations import Expectations
 from fenlei.table.files.frame import FileFrame
+from fenlei.table.files.labels import with_one_spelling
 from fenlei.table.files.parquet import Parquet, parquet_files
 from fenlei.table.files.readings import check_format
 lazy from fenlei.table.files.sheets import read_sheet
@@ -37,15 +38,21 @@ def read_table(
     sheet: str | int | None = None,
     encoding: str | None = None,
     header: bool | None = None,
+    unused: Sequence[str] = (),
 ) -> FileFrame:
     """Read CSV, TSV, xlsx, Parquet, JSON Lines, ARFF or LIBSVM, compressed or not, as a Polars frame.
 
     `path` may also be a folder of Parquet files, or `-` for standard input.
     Each column's format is decided from all its cells. A model fitted on the frame stores those formats, and `like`
     reads a later file by them. `formats` overrides both, as in `{"joined": "%d/%m/%Y", "zip": "category"}`.
+    A column among `unused` is never a reason to refuse the file.
     """
-    with _opened(path, like, formats, sheet, encoding, header) as (content, expectations):
-        return type_columns(content.whole(), expectations)
+    with _opened(path, like, formats, sheet, encoding, header, unused) as (content, expectations):
+        frame = type_columns(content.whole(), expectations)
+    for at, (name, spelling) in enumerate(frame.column_formats.items()):
+        if spelling == "label":
+            frame.replace_column(at, with_one_spelling(frame.to_series(at), name))
+    return frame
 
 
 def read_batches(path: str | os.PathLike[str], like: Any, **options: Any) -> Iterator[FileFrame]:
@@ -62,13 +69,15 @@ def _opened(
     sheet: str | int | None = None,
     encoding: str | None = None,
     header: bool | None = None,
+    unused: Sequence[str] = (),
 ) -> Iterator[tuple[Content, Expectations]]:
     _readers.add(os.getpid())
     if len(_readers) > 1:
         raise RuntimeError("Polars would hang in this forked process: start it with 'spawn' or 'forkserver' instead")
     if like is not None and not hasattr(like, "schema_"):
         raise ValueError(f"like must be one of fenlei's models, fitted, not this {type(like).__name__}")
-    expectations = Expectations(like, {str(column): spelling for column, spelling in (formats or {}).items()}, header)
+    given = {str(column): spelling for column, spelling in (formats or {}).items()}
+    expectations = Expectations(like, given, header, unused)
     for spelling in expectations.given.values():
         check_format(spelling)
     parts = parquet_files(Path(path)) if str(path) != "-" and Path(path).is_dir() else []

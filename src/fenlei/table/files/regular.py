@@ -9,6 +9,7 @@ import polars as pl
 from fenlei.table.files.expectations import Expectations
 from fenlei.table.files.fields import SEPARATORS
 from fenlei.table.files.head import Head
+from fenlei.table.files.layout import is_blank
 from fenlei.table.files.numbers import COMMA, CONVENTIONS, EITHER_MARK, POINT
 
 _CACHED_BYTES = 1 << 18
@@ -72,11 +73,8 @@ def read_regular(block: bytes, head: Head, floats: Floats) -> pl.DataFrame | Non
     # Polars fills up a short line without a word.
     if _separators_outside(quotes, block, head.separator) != frame.height * (head.width - 1):
         return None
-    return frame.filter(
-        pl.any_horizontal(
-            pl.col(pl.Float64).is_not_null(), (pl.col(pl.String).str.strip_chars() != "").fill_null(False)
-        )
-    )
+    # Whether empty rows at the end of a block count depends on what follows.
+    return frame if frame.is_empty() or not is_blank(frame.row(-1)) else None
 
 
 def _places(values: np.ndarray, character: str) -> np.ndarray:

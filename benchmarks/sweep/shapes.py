@@ -88,10 +88,12 @@ def _as_frame(X, shape, interface):
     import polars as pl
 
     return pl.DataFrame(
-        pl.Series(name, column.tolist(), pl.Enum(column.categories))
-        if hasattr(column, "codes")
-        else pl.Series(name, column)
-        for name, column in columns.items()
+        [
+            pl.Series(name, column.tolist(), pl.Enum(column.categories))
+            if hasattr(column, "codes")
+            else pl.Series(name, column)
+            for name, column in columns.items()
+        ]
     )
 
 

@@ -135,7 +135,7 @@ def commands(folder):
     return markdown(("Command", "fenlei", "Script", "Ratio"), rows)
 
 
-def one_row(folder):
+def one_row_times(folder):
     """From an array, on 28 columns of numbers; from a dict of raw values, on `adult`."""
     numbers, adult = datasets.load("higgs_sample"), datasets.load("adult")
     array, mapping = numbers.X_test[:1], adult.X_test.iloc[0].to_dict()
@@ -176,7 +176,7 @@ def growth(folder):
     return markdown(("Estimator", "Rows", "Order", "Time", "Of a tenth's", "MB", "Of a tenth's"), map(row, LEARNERS))
 
 
-TABLES = {table.__name__: table for table in (reading, storing, explaining, commands, one_row, growth)}
+TABLES = {table.__name__: table for table in (reading, storing, explaining, commands, one_row_times, growth)}
 
 
 def main():

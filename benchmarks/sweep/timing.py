@@ -63,11 +63,12 @@ def measure(cell, model, data):
 
 
 def warm_up(library, cells):
-    """Imports and thread pools."""
+    """Imports, thread pools and kernels."""
     for name in {cell.name for cell in cells}:
         small = Cell(name, "200 rows", "array", cells[0].threads)
         for model in LIBRARIES[library](small).values():
             model.fit((data := small.data()).X, data.y)
+            getattr(model, small.learner.method)(data.X_test)
 
 
 def time_here(library, cells):

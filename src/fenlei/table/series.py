@@ -94,7 +94,9 @@ def _factorize(series: Series) -> tuple[np.ndarray, list[Any]]:
         codes, distinct = series.array.factorize()
         return codes, distinct.tolist()
     if is_from("polars", "Series", series) and isinstance(series.dtype, pl.String | pl.Categorical | pl.Enum):
-        enum = series.dtype if series.dtype == pl.Enum else pl.Enum(series.unique().drop_nulls().cast(pl.String))
+        enum = series.dtype
+        if not isinstance(enum, pl.Enum):
+            enum = pl.Enum(series.unique().drop_nulls().cast(pl.String))
         codes = pl.select(enum_codes(pl.lit(series).cast(enum))).to_series().to_numpy()
         return _keeping_used(codes, enum.categories.to_list())
     if is_from("polars", "Series", series) and series.dtype.is_numeric():

@@ -97,10 +97,11 @@ def boosting(rows=4_000_000):
             start = time.perf_counter()
             predict = fit(client, path, ROUNDS)
             seconds, sent = time.perf_counter() - start, Residents.traffic
-        each = f"{sent.round_trips / ROUNDS:.0f} round trips; to a worker {sent.bytes_out / ROUNDS / workers / 1e3:.0f} kB, "
-        each += f"from it {sent.bytes_back / ROUNDS / workers / 1e6:.1f} MB"
-        loss = scores(predict(test), y)["log loss"]
-        yield f"| {name}, {workers} worker{'s' * (workers > 1)} | {loss:.5f} | {duration(seconds)} | {each * bool(sent.round_trips)} |"
+        out, back = (count / ROUNDS / workers for count in (sent.bytes_out, sent.bytes_back))
+        each = f"{sent.round_trips / ROUNDS:.0f} round trips; "
+        each += f"to a worker {out / 1e3:.0f} kB, from it {back / 1e6:.1f} MB"
+        contender, loss = f"{name}, {workers} worker{'s' * (workers > 1)}", scores(predict(test), y)["log loss"]
+        yield f"| {contender} | {loss:.5f} | {duration(seconds)} | {each * bool(sent.round_trips)} |"
 
 
 def search(trials=12):

@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
+import fenlei
 from contract.estimators import (
     each,
     every_classifier,
@@ -189,3 +190,17 @@ def test_bad_input_names_its_cause(kind):
             make(kind).fit(table, labels)
     with pytest.raises(ValueError, match="'amount' contains infinity"):
         output(make(kind).fit(X, y), infinite)
+
+
+@every_estimator
+def test_an_array_column_that_was_wholly_missing_has_no_effect_once_filled(kind):
+    X, y = numbers()
+    X[:, 3] = np.nan
+    model = make(kind).fit(X, target_for(kind, y))
+    assert_array_equal(output(model, np.nan_to_num(X, nan=500.0)), output(model, X))
+
+
+def test_a_column_that_the_first_batch_lacks_is_still_learned_from():
+    X, y = numbers(classes=2)
+    model = fenlei.LogisticRegression().partial_fit(X[:9] * [np.nan, 1, 1, 1], y[:9], classes=[0, 1])
+    assert model.partial_fit(X, y).coef_[0, 0] < 0

@@ -1,7 +1,8 @@
 """Learning batch by batch: what every `partial_fit` shares."""
 
 import copy
-from typing import Any, Self
+import dataclasses
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from fenlei.base.context import FitContext
 from fenlei.base.estimator import Classifier
 from fenlei.base.sample import Sample
 from fenlei.base.targets import encode_labels, listed_classes, row_weights
+from fenlei.table.cells import Kind
 from fenlei.table.encoding import encode
 from fenlei.table.schema import infer_schema
 from fenlei.table.sources import Source, open_source
@@ -17,6 +19,8 @@ from fenlei.table.typed import Table
 
 class IncrementalClassifier(Classifier):
     """A learner also writes `_fit_batch`. The first batch settles the schema, and `classes` the classes."""
+
+    _grows_schema: ClassVar[bool] = False
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more batch. The first call needs `classes`: every label that will ever come."""
@@ -50,7 +54,12 @@ class IncrementalClassifier(Classifier):
         return given if first else self.classes_
 
     def _first_table(self, source: Source) -> Table:
-        return encode(infer_schema(source, self._given_kinds(source)), source, type(self).__name__)
+        schema = infer_schema(source, self._given_kinds(source))
+        if not self._grows_schema:  # an empty column would be ignored for good, though later batches fill it
+            schema = dataclasses.replace(
+                schema, kinds=np.where(schema.kinds == Kind.EMPTY, np.int8(Kind.NUMBER), schema.kinds)
+            )
+        return encode(schema, source, type(self).__name__)
 
     def _read_batch(self, source: Source) -> Table:
         """A batch after the first. Its new categories count as missing, unless a learner can grow its schema."""

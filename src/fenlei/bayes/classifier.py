@@ -50,6 +50,7 @@ class NaiveBayesClassifier(IncrementalClassifier):
 
     fits_shards: ClassVar[bool] = True
     _fits_one_class: ClassVar[bool] = True
+    _grows_schema: ClassVar[bool] = True
 
     def _fit_whole(self, sample: Sample, context: FitContext) -> None:
         # Classes without weight keep their place in the counts, since a later batch may bring them.

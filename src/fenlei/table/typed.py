@@ -12,7 +12,7 @@ from fenlei.table.schema import Schema
 def read_only(array: np.ndarray) -> np.ndarray:
     """A C-ordered view that cannot be written, so that a kernel compiles once and cannot change a user's data."""
     view = np.ascontiguousarray(array).view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

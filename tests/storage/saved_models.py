@@ -28,7 +28,7 @@ SMALL = {"n_estimators": 3, "hidden_layer_sizes": (4,), "n_components": 2}
 TWO_MODELS = [
     kind(n_estimators=1, max_depth=2) for kind in (fenlei.ExtraTreesClassifier, fenlei.RandomForestClassifier)
 ]
-DERIVED = {"models": [fenlei.DecisionTreeClassifier(max_depth=2)], "features": list(KINDS)}
+DERIVED = {"models": [fenlei.DecisionTreeClassifier(max_depth=2)], "features": list(KINDS), "id_columns": []}
 
 
 def small_table(rows=45):

@@ -72,7 +72,8 @@ class Case:
         X, y = small_table(self.rows)
         if self.has_interaction:
             y = np.where(X["postcode"] % 3 == 0, 2, X["amount"].fill_null(0) > X["visits"])
-            X = X.with_columns(pl.format("{} {}", "note", pl.row_index()))  # or so many rows would make it a category
+            # Without the number so many rows would make the note a category, and without the word an id.
+            X = X.with_columns(pl.format("{} quartz {}", "note", pl.row_index()))
         plain = X.drop("code", "postcode")
         tables = {"codes": X, "mixed": plain, "dense": plain.drop("note"), "numbers": X.select(NUMBERS)}
         X = as_sparse(X) if self.table == "sparse" else tables[self.table]

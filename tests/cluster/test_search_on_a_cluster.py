@@ -47,10 +47,12 @@ def train(capsys, *arguments, status=0):
     return printed.err if status else json.loads(printed.out)
 
 
+@pytest.mark.parametrize("cells_on_one_worker", [0, 10**9])
 def test_train_searches_a_sample_of_a_folder_and_fits_the_winner_on_all_rows(
-    client, table, tmp_path, capsys, monkeypatch
+    cells_on_one_worker, client, table, tmp_path, capsys, monkeypatch
 ):
     monkeypatch.setattr(sampled, "MOST_ROWS", 1500)
+    monkeypatch.setattr(sampled, "MOST_CELLS_ON_ONE_WORKER", cells_on_one_worker)
     row = pl.int_range(pl.len())
     table = table.with_columns(
         pl.when(row >= 10).then("grade"), id=pl.format("r{}", row), day=pl.format("{}/01/2020", row % 28 + 1)

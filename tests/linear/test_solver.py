@@ -130,3 +130,15 @@ def test_a_warm_start_needs_fewer_steps():
     cold, coefficients = model.n_iter_, model.coef_
     assert model.fit(X * 7 + 3, y).n_iter_ < cold
     assert_allclose(model.coef_, coefficients, atol=1e-3)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_very_wide_table_is_solved_in_its_row_space(classes):
+    X, y = np.random.default_rng(0).normal(size=(40, 1200)), np.arange(40) % classes
+    X[1], weights = X[0], np.arange(40) % 3 + 1
+    ours = LogisticRegression(alpha=5, standardize=False, tol=1e-8).fit(X, y, weights)
+    peer = linear_model.LogisticRegression(alpha=5, solver="newton-cg", tol=1e-10).fit(X, y, weights)
+    assert_allclose(ours.coef_, peer.coef_, atol=1e-5)
+    assert ours.n_iter_ <= 5
+    ridge = LinearRegression(alpha=0.5, standardize=False).fit(X, y)
+    assert_allclose(ridge.coef_, linear_model.Ridge(0.5 * len(y)).fit(X, y).coef_, atol=1e-9)

@@ -106,11 +106,11 @@ def collect(sample: Sample) -> Future:
     sources, recipes, _ = _shard_samples(sample)
     client = client_of(sample)
     parts = client.map(Recipe.__call__, recipes, sources, pure=False)
-    return client.submit(_joined, *parts, pure=False)
+    return client.submit(_joined, np.asarray(sample.rows), *parts, pure=False)
 
 
-def _joined(*parts: Sample) -> Sample:
-    by_row = (np.concatenate([getattr(part, name) for part in parts]) for name in ("y", "weights", "repeats", "rows"))
-    y, weights, repeats, rows = by_row
+def _joined(rows: np.ndarray, *parts: Sample) -> Sample:
+    by_row = (np.concatenate([getattr(part, name) for part in parts]) for name in ("y", "weights", "repeats"))
+    y, weights, repeats = by_row
     table = stacked([part.table for part in parts], parts[0].table.schema)
     return Sample(table, y, weights, repeats, rows, parts[0].classes)

@@ -82,6 +82,8 @@ class DirectSteps:
     @property
     def _is_due(self) -> bool:
         """Whether a new Hessian is worth its cost."""
+        if self.objective.is_quadratic and not self.objective.is_penalised:  # a penalised fit may hold a rough one
+            return False
         costs, columns = self.objective.costs, self._held_columns
         dense_count = int(np.searchsorted(columns, costs.dense_width + 1))
         cycles = costs.hessian(dense_count, len(columns) - dense_count)

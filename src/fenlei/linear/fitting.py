@@ -54,7 +54,7 @@ class Problem:
         free = np.ones(self.recipe.width + 1, bool)
         free[0] = self.has_intercept
         l1, l2 = strength * self.l1_ratio, strength * (1 - self.l1_ratio)
-        return Objective(sums, l1, l2, free, self.recipe.dense_width, self.family.outputs)
+        return Objective(sums, l1, l2, free, self.recipe.dense_width, self.family.outputs, self.family.kind == GAUSSIAN)
 
     def null_model(self, sums: Sums) -> np.ndarray:
         at = np.zeros((self.recipe.width + 1, self.family.outputs))

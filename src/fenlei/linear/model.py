@@ -17,6 +17,7 @@ from fenlei.linear.families import Family
 from fenlei.linear.fitting import Fit, Problem
 from fenlei.linear.inference import Inference
 from fenlei.linear.path import PenaltyPath, follow_path, strengths
+from fenlei.linear.row_space import row_space_starts
 from fenlei.linear.shard import Design, Shard
 from fenlei.linear.sharded import ShardedData
 from fenlei.linear.solver import Method, Settings
@@ -85,7 +86,9 @@ class LinearModel(Estimator):
         shard = Shard(self._design(sample, context.threads), sample, self._offsets(sample), context)
         recipe = shard.design.recipe
         if not isinstance(self.alpha, str):
-            self._fit_sums(recipe, shard, self.alpha, self._warm_starts(recipe))
+            with serial_blas:
+                starts = self._warm_starts(recipe) or row_space_starts(self._problems(recipe, self.alpha), shard)
+            self._fit_sums(recipe, shard, self.alpha, starts)
             return
         with serial_blas:
             problems = self._problems(recipe, 0)

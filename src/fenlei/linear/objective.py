@@ -26,6 +26,7 @@ class Objective:
     free: np.ndarray  # bool[1 + columns]; the others stay at zero
     dense_width: int
     outputs: int
+    is_quadratic: bool = False  # and so its Hessian is the same everywhere
 
     @property
     def is_penalised(self) -> bool:

@@ -8,6 +8,8 @@ import numpy as np
 
 from fenlei.base.context import FitContext
 from fenlei.base.sample import Sample
+from fenlei.base.sharded import client_of, collect
+from fenlei.cluster.connection import results
 from fenlei.ensemble.members import fit_member
 from fenlei.selection.blend import Blend, Learner
 from fenlei.selection.candidates import classes_named
@@ -15,6 +17,7 @@ from fenlei.selection.findings import Finding
 from fenlei.selection.units import some_rows
 
 MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 200_000, 10_000, 1 << 24
+MOST_CELLS_ON_ONE_WORKER, _CELLS_OF_A_TEXT = 1 << 25, 200
 _CLASSES = (
     "GradientBoostingClassifier",
     "LogisticRegression",
@@ -51,9 +54,21 @@ def models_for_shards(models: Sequence[Any] | None) -> list[Any]:
 
 def refitted(blend: Blend, sample: Sample, context: FitContext) -> Blend:
     """Each member keeps its settings, its weight and its calibration."""
+    fits = [(member.estimator, context.child(at)) for at, member in enumerate(blend.members)]
+    schema = sample.table.schema
+    if (
+        len(sample) * (sample.table.dense_count + _CELLS_OF_A_TEXT * len(schema.vocabularies))
+        > MOST_CELLS_ON_ONE_WORKER
+    ):
+        classifiers = [fit_member(estimator, sample, own) for estimator, own in fits]
+    else:  # round trips would cost far more than the fits
+        client, rows = client_of(sample), collect(sample)
+        plain = [(estimator, FitContext(own.seed, 1, own.plan)) for estimator, own in fits]
+        tasks = [client.submit(fit_member, estimator, rows, own, pure=False) for estimator, own in plain]
+        classifiers = results(client, tasks, context.checkpoint)
     members = [
-        dataclasses.replace(member, learners=[Learner([], fit_member(member.estimator, sample, context.child(at)))])
-        for at, member in enumerate(blend.members)
+        dataclasses.replace(member, learners=[Learner([], classifier)])
+        for member, classifier in zip(blend.members, classifiers, strict=True)
     ]
     return dataclasses.replace(blend, members=members)
 

@@ -26,7 +26,9 @@ def open_folder(path: Path, client: Client, given: dict[str, str]) -> Shards:
     """What the `given` formats leave open, such as a number's decimal mark, is decided once, from all shards."""
     shards = open_shards(path, client)
     given = {find_column(shards.names, name): spelling for name, spelling in given.items()}
-    rows = np.sort(np.random.default_rng(0).choice(len(shards), min(len(shards), _ROWS_TO_DECIDE_FROM), replace=False))
-    decided = _typed(given, shards.keeping(list(given)).rows(rows)).column_formats
-    formats = {name: decided[name] if spelling == "number" else spelling for name, spelling in given.items()}
+    formats = dict(given)
+    if undecided := [name for name, spelling in given.items() if spelling == "number"]:
+        rows = np.random.default_rng(0).choice(len(shards), min(len(shards), _ROWS_TO_DECIDE_FROM), replace=False)
+        decided = _typed(given, shards.keeping(list(given)).rows(np.sort(rows))).column_formats
+        formats |= {name: decided[name] for name in undecided}
     return dataclasses.replace(shards, reader=Reader(shards.names, functools.partial(_typed, formats)))

@@ -71,8 +71,7 @@ class LimitedMemorySteps:
 
     @property
     def whole_hessian(self) -> np.ndarray | None:
-        is_whole = self._gram is not None and self.objective.outputs == 1
-        return self._gram / self._scale if is_whole and self._gram is not None else None
+        return self._gram / self._scale if self._gram is not None and self.objective.outputs == 1 else None
 
     def _affordable_width(self) -> int:
         """How many of the first columns each output's own Hessian can cover."""

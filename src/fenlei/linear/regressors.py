@@ -35,10 +35,10 @@ class _LinearRegressor(LinearModel, Regressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, exposure: Any = None) -> Self:
         """`offset` is added to each row's linear score. `exposure` multiplies a count's mean."""
+        X = open_shards(X) if is_sharded(X) else X
         sample = self.read_sample(X, y, sample_weight)
         if offset is not None or exposure is not None:
-            row_count = sum(open_shards(X).sizes) if is_sharded(X) else len(y)
-            offsets = self._read_offsets(offset, exposure, row_count)
+            offsets = self._read_offsets(offset, exposure, len(X if is_sharded(X) else y))
             sample = _OffsetSample(**vars(sample), offsets=offsets[sample.rows])
         return self.fit_sample(sample, self.new_context())
 

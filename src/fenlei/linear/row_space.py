@@ -31,7 +31,7 @@ def row_space_starts(problems: list[Problem], shard: Shard) -> list[np.ndarray] 
     is_ridge = first.alpha and not first.l1_ratio and not first.estimates_dispersion
     if not (is_wide and is_ridge and recipe.width == recipe.dense_width and first.settings.method == "auto"):
         return None
-    matrix = recipe.apply(table, np.float64, threads).dense
+    matrix = recipe.dense_block(table, np.float64, threads)
 
     def block(start: int, stop: int) -> np.ndarray:
         return matrix[:, start:stop] @ matrix[:, start:stop].T

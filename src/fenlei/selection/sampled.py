@@ -55,11 +55,8 @@ def models_for_shards(models: Sequence[Any] | None) -> list[Any]:
 def refitted(blend: Blend, sample: Sample, context: FitContext) -> Blend:
     """Each member keeps its settings, its weight and its calibration."""
     fits = [(member.estimator, context.child(at)) for at, member in enumerate(blend.members)]
-    schema = sample.table.schema
-    if (
-        len(sample) * (sample.table.dense_count + _CELLS_OF_A_TEXT * len(schema.vocabularies))
-        > MOST_CELLS_ON_ONE_WORKER
-    ):
+    row_cells = sample.table.dense_count + _CELLS_OF_A_TEXT * len(sample.table.schema.vocabularies)
+    if len(sample) * row_cells > MOST_CELLS_ON_ONE_WORKER:
         classifiers = [fit_member(estimator, sample, own) for estimator, own in fits]
     else:  # round trips would cost far more than the fits
         client, rows = client_of(sample), collect(sample)

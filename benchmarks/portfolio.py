@@ -15,7 +15,7 @@ import numpy as np
 
 import fenlei
 from benchmarks import datasets
-from benchmarks.racer import PAGE, publish
+from benchmarks.racer import PAGE, markdown, publish
 from benchmarks.search import SETS
 from fenlei.base.splits import SplitPlan
 from fenlei.selection.features.chain import possible_kinds
@@ -102,10 +102,11 @@ def main():
         "Chosen on all sets": lambda name: on_all,
         "Chosen on the other sets": functools.cache(lambda name: chosen_on([other for other in SETS if other != name])),
     }
-    lines = [f"| Order | {' | '.join(f'First {size}' for size in SIZES)} |", "| --- " * (1 + len(SIZES)) + "|"]
+    rows = []
     for title, order_for in orders.items():
         means = (np.mean([excess(name, order_for(name)[:size]) for name in SETS]) for size in SIZES)
-        lines.append(f"| {title} | {' | '.join(f'{mean:+.1%}' for mean in means)} |")
+        rows.append([title, *(f"{mean:+.1%}" for mean in means)])
+    lines = markdown(["Order", *(f"First {size}" for size in SIZES)], rows)
     print(*lines, f"\nChosen on all sets: {'; '.join(on_all)}", sep="\n")
     if options.write:
         publish(options.write, "search-portfolio", lines)

@@ -153,6 +153,10 @@ def table_rows(set_name, results):
         yield "| " + " | ".join([*cells, f"{result['memory']:.0f}"]) + " |"
 
 
+def markdown(header, rows):
+    return [f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows)]
+
+
 def publish(page, name, lines):
     """Update the table between the page's `<!-- name -->` and `<!-- end -->`. Sets that were not run keep their rows.
 

@@ -22,7 +22,7 @@ from sklearn.metrics import roc_auc_score
 
 import fenlei
 from benchmarks import datasets
-from benchmarks.racer import PAGE, ROOT, best_time, duration, publish, scores
+from benchmarks.racer import PAGE, ROOT, best_time, duration, markdown, publish, scores
 from fenlei.selection.clock import clock
 
 SETS = [  # by rows
@@ -175,7 +175,7 @@ def main():
     row_of, sets = TABLES[options.table]
     for name in options.sets or sets:
         row = row_of(name)
-        lines = ["| " + " | ".join(map(str, cells)) + " |" for cells in (row, ["---"] * len(row), row.values())]
+        lines = markdown(row, [row.values()])
         print(lines[-1], flush=True)
         if options.write:
             publish(options.write, options.table, lines)

@@ -3,7 +3,7 @@
 import dataclasses
 import statistics
 
-from benchmarks.racer import OURS, duration
+from benchmarks.racer import OURS, duration, markdown
 from benchmarks.sweep.contenders import LIBRARIES
 from benchmarks.sweep.design import Cell
 from benchmarks.sweep.timing import stored
@@ -37,10 +37,6 @@ def compare(cells):
                 peer = min(results, key=lambda name: results[name][step])
                 comparisons.append(Comparison(cell, step, ours, peer, results[peer]))
     return sorted(comparisons, key=lambda comparison: comparison.ratio)
-
-
-def markdown(header, rows):
-    return [f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows)]
 
 
 def ratio_text(value):

@@ -18,10 +18,10 @@ import polars as pl
 
 import fenlei
 from benchmarks import datasets
-from benchmarks.racer import OURS, PAGE, ROOT, best_time, duration, replace_table
+from benchmarks.racer import OURS, PAGE, ROOT, best_time, duration, markdown, replace_table
 from benchmarks.sweep import contenders, shapes
 from benchmarks.sweep.design import LEARNERS, Cell
-from benchmarks.sweep.tables import markdown, ratio_text
+from benchmarks.sweep.tables import ratio_text
 
 GROWTH_SHAPE = shapes.Shape(1_000_000, 10)
 # The rows of the larger table, where that is not all of GROWTH_SHAPE's; and how time should grow with rows n.

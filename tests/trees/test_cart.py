@@ -75,6 +75,38 @@ def test_thresholds_importances_and_the_pruning_path_are_scikit_learns(criterion
     assert_allclose(path.impurities, expected.impurities, atol=1e-10)
 
 
+@pytest.mark.parametrize(("criterion", "classes"), CRITERIA)
+@pytest.mark.parametrize("missing", [0, 0.1])
+@pytest.mark.parametrize("least", [1, 3000])
+def test_nodes_large_enough_for_a_rough_first_look_split_as_scikit_learns(criterion, classes, missing, least):
+    X, y, weights = noisy(rows=40_000, classes=classes, missing=missing)
+    X = np.rint(X[:, 2:] * 4096)  # scikit-learn takes very close values for equal
+    ours, theirs = (model.fit(X, y, weights) for model in pair(criterion, max_depth=4, min_samples_leaf=least))
+    assert_allclose(values(ours, X), values(theirs, X), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        DecisionTreeClassifier(),
+        DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2),
+        DecisionTreeRegressor(),
+        ID3Classifier(),
+        C45Classifier(),
+        C45Classifier(prune=False),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("shares", [(0.5, 0.5), (0.9, 0.07, 0.03)])
+def test_passing_over_rare_words_leaves_the_tree_as_it_is(model, shares):
+    random = np.random.default_rng(0)
+    X = random.choice([-1, 1, 2, 3, np.nan], (500, 150)) * 1.0
+    X[random.random(X.shape) > 1 / np.arange(1, 151)] = 0
+    X[0], y, weights = 0, random.choice(len(shares), 500, p=shares), random.integers(1, 4, 500)
+    y[X[:, 9] > 0] = 1
+    assert model.fit(scipy.sparse.csr_array(X), y, weights).export_text() == model.fit(X, y, weights).export_text()
+
+
 @pytest.mark.parametrize(("levels", "classes"), [(11, 2), (11, 0), (7, 4)])
 @pytest.mark.parametrize("seed", range(4))
 def test_a_category_split_is_the_best_subset(levels, classes, seed):

@@ -34,6 +34,8 @@ class Keys(NamedTuple):
     entry_rows: np.ndarray
     entry_keys: np.ndarray
     zero_keys: np.ndarray  # the key of all other cells of each sparse feature
+    row_bounds: np.ndarray  # the same stored cells, by row
+    row_features: np.ndarray
     value_bounds: np.ndarray  # key k of feature f stands for values[value_bounds[f] + k]
     values: np.ndarray
 
@@ -63,7 +65,8 @@ class Ranks:
         narrow, medium, wide = (dense if dense.dtype == kind else np.empty(0, kind) for kind in _KEY_TYPES)
         bounds = np.concatenate([[0], counts.cumsum()])
         is_category, all_values = table.schema.level_counts > 0, np.concatenate([[], *values])
-        keys = Keys._make([narrow, medium, wide, len(table), is_category, *entries, bounds, all_values])
+        by_row = table.sparse_parts[:2]
+        keys = Keys._make([narrow, medium, wide, len(table), is_category, *entries, *by_row, bounds, all_values])
         return cls(keys, len(table), len(counts), int(counts.max(initial=1)))
 
 

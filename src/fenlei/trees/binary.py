@@ -27,6 +27,7 @@ from fenlei.trees.binary_growth import (
 )
 from fenlei.trees.binary_splits import new_levels
 from fenlei.trees.layout import LEAF, Trees
+from fenlei.trees.survey import new_survey
 from fenlei.trees.tallies import most_bins, new_bench
 
 AtLeastTwo = Annotated[int, Between(2)]
@@ -106,6 +107,7 @@ class Grower:
             np.empty(levels, np.int64),
             np.empty(ranks.most_keys, np.uint8),
             np.empty(rows * note_leaves, np.uint32),
+            new_survey(ranks, max(classes, 2)),
         )
         self._progress = self._growth.progress[0]
         self._progress["root"] = UNPLANTED

@@ -22,6 +22,7 @@ from fenlei.trees.binary_splits import (
     order_levels,
 )
 from fenlei.trees.layout import LEAF
+from fenlei.trees.survey import Survey, take_survey
 from fenlei.trees.tallies import (
     Bench,
     Targets,
@@ -38,12 +39,14 @@ from fenlei.trees.tallies import (
     tally_rows,
     width_for,
 )
+from fenlei.trees.window import FEWEST_KEYS, narrow_keys
 
 DONE, PAUSED, FULL = range(3)
 UNPLANTED = -1
 MOST_TRUSTED_LEVELS = 64  # a subset of more fits noise so well that it would win most nodes
 CELLS_BETWEEN_PAUSES = 20_000_000
 _SPARSE_DRAWS_PER_FEATURE = 4  # most sparse features are all zero in a node, so only so many are replaced
+_SURVEYED_CELLS_PER_TRY = 64  # with more stored cells in a node, drawing features blindly is quicker than a survey
 
 
 class Rules(NamedTuple):
@@ -92,6 +95,7 @@ class Growth(NamedTuple):
     chosen_keys: np.ndarray  # the levels of the best category split, in order
     sides: np.ndarray  # by key
     last_nodes: np.ndarray  # by row: its leaf, counted over the whole draft. May be empty
+    survey: Survey
 
 
 class Batch(NamedTuple):
@@ -145,14 +149,24 @@ def _search(
     """Try `max_features` features that vary in the node. Of tied splits, the one in the widest gap wins."""
     rows, features, dense_count = growth.rows[start:stop], growth.features, len(keys.is_category)
     best, best_score, best_gap = Split(LEAF + 0, 0.0, 0.0, 0, 0, 0, 0), -np.inf, 0.0
-    tried = 0.0
+    tried, soft, tries_all = 0.0, len(targets.numbers) > 0, rules.max_features >= len(features)
+    cells = len(rows) * (len(keys.row_features) / keys.row_count)
+    is_surveyed = len(keys.zero_keys) > 0 and (tries_all or cells < _SURVEYED_CELLS_PER_TRY * rules.max_features)
+    if is_surveyed:
+        count = take_survey(growth.survey, bench, keys, rows, node.classes, node.weight, soft, node.entropy)
+        features = growth.survey.listed[:count]
+    absent_draws = (len(growth.features) - len(features)) / max(len(features), 1)  # for each one that is made
     for drawn in range(len(features)):
         if tried >= rules.max_features and best.feature != LEAF:
             break
-        if rules.max_features < len(features):
+        if not tries_all:
+            tried += absent_draws / _SPARSE_DRAWS_PER_FEATURE
             other = drawn + random_below(seed, 2 * drawn, len(features) - drawn)
             features[drawn], features[other] = features[other], features[drawn]
         feature = features[drawn]
+        if is_surveyed and growth.survey.ceilings[feature] < best_score - 2 * node.tolerance:
+            tried += 1
+            continue
         is_sparse, entries, least, most = feature >= dense_count, 0, 0, 0
         if not growth.constant_in[feature, 0] <= start < stop <= growth.constant_in[feature, 1]:
             entries = gather(bench, keys, feature, rows)
@@ -165,12 +179,17 @@ def _search(
         tried += 1
         is_category = not is_sparse and keys.is_category[feature]
         values = keys.values[keys.value_bounds[feature] : keys.value_bounds[feature + 1]]
+        is_exact_number = not (is_sparse or is_category or rules.random_splits or rules.bin_limit)
+        if is_exact_number and min(entries, most - least) >= FEWEST_KEYS:
+            least, most = narrow_keys(bench, node, levels.left, targets.repeats, rows, soft, least, most, best_score)
+            if least == most:
+                continue
         threshold, bins = 0.0, 3
         if rules.random_splits and not is_category:
-            threshold = bin_at_random(bench, values, entries, least, most, random_fraction(seed, 2 * drawn + 1))
+            threshold = bin_at_random(bench, values, entries, least, most, random_fraction(seed, 2 * feature + 1))
         else:
             bins = bin_keys(bench, entries, least, most, 0 if is_category else rules.bin_limit)
-        tally(bench, len(targets.numbers) > 0, is_sparse, entries, bins, node.width)
+        tally(bench, soft, is_sparse, entries, bins, node.width)
         if node.least_count > 1:
             tally_rows(bench, targets.repeats, rows, is_sparse, entries, bins, node.rows)
 

@@ -46,14 +46,14 @@ class Levels(NamedTuple):
     digits: np.ndarray
     sums: np.ndarray
     counts: np.ndarray
-    left: np.ndarray  # the running sums of any scan
+    left: np.ndarray  # the running sums of any scan, with room for those of the other side
 
 
 def new_levels(ranks: Ranks, class_count: int) -> Levels:
     size, width = most_bins(ranks) if ranks.keys.is_category.any() else 0, class_count + 4
     filled, order, spare = np.empty((3, size), np.int64)
     return Levels(
-        filled, order, spare, np.empty(257, np.int64), np.empty(size * width), np.empty(size), np.empty(width)
+        filled, order, spare, np.empty(257, np.int64), np.empty(size * width), np.empty(size), np.empty(2 * width)
     )
 
 

@@ -14,6 +14,7 @@ from fenlei.compute.vectors import splat, store
 from fenlei.table.ranks import MISSING_KEY, Keys
 from fenlei.trees.binary_splits import Node, best_cut, impurity
 from fenlei.trees.layout import LEAF
+from fenlei.trees.survey import Survey, take_survey
 from fenlei.trees.tallies import (
     Bench,
     bin_keys,
@@ -45,6 +46,7 @@ class Ratings(NamedTuple):
     by_feature: np.ndarray  # RATING; a gain of −∞ marks a feature with no test
     known: np.ndarray  # by the node's class
     left: np.ndarray
+    survey: Survey
 
 
 @inline
@@ -79,6 +81,12 @@ def _count_cuts(bench: Bench, node: Node, first: int, bins: int) -> int:
 
 
 @inline
+def _least_for_threshold(method: Method, known: float, class_count: int) -> float:
+    """The weight that each side needs."""
+    return max(method.least_weight, min(0.1 * known / class_count, 25.0) if class_count else 0.0)
+
+
+@inline
 def _rate(
     bench: Bench,
     ratings: Ratings,
@@ -104,9 +112,8 @@ def _rate(
     for label in range(classes):
         ratings.known[label] = bench.totals[label] - first * bench.sums[label]
         known += ratings.known[label]
-    is_number, least_weight = is_sparse or not keys.is_category[feature], method.least_weight
-    if is_number and class_count:
-        least_weight = max(least_weight, min(0.1 * known / class_count, 25.0))
+    is_number = is_sparse or not keys.is_category[feature]
+    least_weight = _least_for_threshold(method, known, class_count) if is_number else method.least_weight
     tolerance = min(weight * SLIGHT, 0.1) if method.is_c45 else weight * 1e-11
     entropy = impurity(ratings.known, classes, known, True)
     node = Node(classes, width, known, 0.0, entropy, tolerance, max(least_weight - SLIGHT, weight * 1e-13), 0.0, True)
@@ -134,25 +141,25 @@ def _rate(
 
 
 @inline
-def _best_ratio(ratings: np.ndarray, keys: Keys, method: Method) -> int:
+def _best_ratio(ratings: np.ndarray, features: np.ndarray, keys: Keys, method: Method) -> int:
     """The feature with the best gain ratio among those of at least average gain."""
     total, count = 0.0, 0
-    for feature in range(len(ratings)):
+    for feature in features:
         levels = keys.value_bounds[feature + 1] - keys.value_bounds[feature] - 1
         is_category = feature < len(keys.is_category) and keys.is_category[feature]
         if ratings[feature].gain > -np.inf and not (is_category and levels >= method.many_levels):
             total, count = total + ratings[feature].gain, count + 1
     best, ratio = LEAF, 0.0
-    for feature in range(len(ratings) if count else 0):
+    for feature in features[: len(features) if count else 0]:
         if ratings[feature].gain >= total / count - 1e-3 and ratings[feature].ratio > ratio + SLIGHT:
             best, ratio = feature, ratings[feature].ratio
     return best
 
 
 @inline
-def _best_gain(ratings: np.ndarray, floor: float) -> int:
+def _best_gain(ratings: np.ndarray, features: np.ndarray, floor: float) -> int:
     best = LEAF
-    for feature in range(len(ratings)):
+    for feature in features:
         if ratings[feature].gain > floor:
             best, floor = feature, ratings[feature].gain + 1e-11
     return best
@@ -164,14 +171,25 @@ def choose_test(
 ) -> int:
     """The feature to test, or LEAF. Unpruned, C4.5 also takes a threshold that its guards refuse, if it is perfect."""
     class_count = (len(ratings.known) - 4) * method.is_c45
+    survey, features = ratings.survey, ratings.survey.listed
+    if len(keys.zero_keys):
+        features = features[: take_survey(survey, bench, keys, rows, classes, weight, np.False_, np.True_)]
     while True:
-        for feature in range(len(ratings.by_feature)):
+        floor = -np.inf  # C4.5 needs every gain, for their average
+        for feature in features:
+            stored, rating = survey.stored[feature], ratings.by_feature[feature]
+            if survey.ceilings[feature] < floor or stored + SLIGHT < _least_for_threshold(
+                method, weight - stored, class_count
+            ):
+                rating.gain = -np.inf
+                continue
             _rate(bench, ratings, keys, method, rows, feature, classes, weight, class_count)
+            floor = max(floor, (rating.gain - 1e-9) * weight) if method.takes_any_test else floor
         if method.takes_any_test:
-            return _best_gain(ratings.by_feature, -np.inf)
+            return _best_gain(ratings.by_feature, features, -np.inf)
         if not class_count:
             perfect = impurity(bench.totals, classes, weight, method.is_c45) / weight
-            return _best_gain(ratings.by_feature, perfect * (1 - SLIGHT))
-        best, class_count = _best_ratio(ratings.by_feature, keys, method), 0
+            return _best_gain(ratings.by_feature, features, perfect * (1 - SLIGHT))
+        best, class_count = _best_ratio(ratings.by_feature, features, keys, method), 0
         if best != LEAF or method.confidence:
             return best

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numba
 import numpy as np
@@ -20,6 +20,7 @@ _BLOCK_CELLS = 1 << 17
 _FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 64, 4096
 _MOST_STREAMED_ROWS = 1 << 16
 _PAIRS_WORTH_A_THREAD = 10_000
+_MOST_BLOCKS_IN_ONE_ROOM = 64  # erasing sparse cells is much quicker than getting fresh zeros
 _ROWS_WORTH_A_REPLAY, _TREES_WORTH_A_REPLAY = 64, 16
 
 
@@ -29,14 +30,14 @@ class Walker:
     def __init__(self, trees: Trees, table: Table) -> None:
         self.schema = table.schema
         column, self.width = trees.feature, table.dense_count
-        if table.sparse is not None:  # only the sparse features that some node tests get a column
+        if table.sparse is not None:  # the sparse features that no node tests share the last column
             is_sparse = column >= self.width
             used, places = np.unique_inverse(column[is_sparse] - self.width)
             column = column.copy()
             column[is_sparse] = self.width + places
-            self.places = np.full(table.sparse.shape[1], -1, np.int32)
+            self.places = np.full(table.sparse.shape[1], self.width + len(used), np.int32)
             self.places[used] = self.width + np.arange(len(used))
-            self.width += len(used)
+            self.width += len(used) + 1
         self.nodes = Nodes(
             trees.child_count, trees.missing, trees.route_bounds, trees.route_level, trees.route_branch, trees.cover
         )
@@ -71,13 +72,22 @@ class Walker:
             return cached
         return max(cached, min(2 * len(self.steps) // max(tree_count, 1), _MOST_STREAMED_ROWS))
 
+    def blocks(self, table: Table, start: int, stop: int, size: int) -> Iterator[tuple[int, np.ndarray]]:
+        """The first row and the cells of each block of `size` rows. The next block may overwrite them."""
+        room = None if table.sparse is None else np.zeros((min(size, stop - start), self.width))
+        for first in range(start, stop, size):
+            dense = table.dense[first : min(first + size, stop)]
+            if room is None:
+                yield first, dense
+                continue
+            cells = room[: len(dense)]
+            cells[:, : table.dense_count] = dense
+            scatter(table.sparse_parts, first, self.places, False, cells)
+            yield first, read_only(cells)
+            scatter(table.sparse_parts, first, self.places, True, cells)
+
     def cells(self, table: Table, start: int, stop: int) -> np.ndarray:
-        if table.sparse is None:
-            return table.dense[start:stop]
-        cells = np.zeros((stop - start, self.width))
-        cells[:, : table.dense_count] = table.dense[start:stop]
-        scatter(table.sparse_parts, start, self.places, cells)
-        return read_only(cells)
+        return next(self.blocks(table, start, stop, stop - start))[1]
 
 
 _walkers: weakref.WeakKeyDictionary[Trees, Walker] = weakref.WeakKeyDictionary()
@@ -100,17 +110,19 @@ def add_predictions(trees: Trees, table: Table, out: np.ndarray, threads: int) -
         cells = table.dense if table.sparse is None else walker.cells(table, 0, 1)
         walker.adder(cells.dtype)(cells, out)
         return
-    if rows * len(trees) < _PAIRS_WORTH_A_THREAD:
+    if rows * len(trees) + len(table.sparse_parts[1]) // 4 < _PAIRS_WORTH_A_THREAD:
         threads = 1
     blocks = threads * (rows // (walker.block_rows(len(trees), table.dense.dtype) * threads) + 1)
     replay = walker.replay if rows >= _ROWS_WORTH_A_REPLAY and len(trees) >= _TREES_WORTH_A_REPLAY else None
     add = replay.add_values if replay else functools.partial(add_values, *walker.model)
-    parallel_blocks(
-        lambda start, stop: add(walker.cells(table, start, stop), out[start:stop]),
-        rows,
-        rows // blocks + 1,
-        threads,
-    )
+    size = rows // blocks + 1
+
+    def part(start: int, stop: int) -> None:
+        for first, cells in walker.blocks(table, start, stop, size):
+            add(cells, out[first : first + len(cells)])
+
+    at_once = 1 if table.sparse is None else min(blocks // threads, _MOST_BLOCKS_IN_ONE_ROOM)
+    parallel_blocks(part, rows, size * at_once, threads)
 
 
 def predictions(trees: Trees, table: Table, threads: int) -> np.ndarray:
@@ -125,8 +137,8 @@ def decision_paths(tree: Trees, table: Table) -> scipy.sparse.csr_array:
     walker, size = walker_of(tree, table), len(tree.feature)
     visited, shares = np.empty(size, np.int64), np.empty(size)
     paths, path_shares = [], []
-    for start in range(0, len(table), _FEWEST_BLOCK_ROWS):
-        for cells in walker.cells(table, start, min(start + _FEWEST_BLOCK_ROWS, len(table))):
+    for _, block in walker.blocks(table, 0, len(table), _FEWEST_BLOCK_ROWS):
+        for cells in block:
             count = trace(walker.steps, walker.nodes, cells, 0, visited, shares)
             paths.append(visited[:count].copy())
             path_shares.append(np.abs(shares[:count]))

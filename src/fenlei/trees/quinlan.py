@@ -18,6 +18,7 @@ from fenlei.trees.layout import LEAF, SPREAD, STOP, Trees
 from fenlei.trees.multiway_growth import NODE, NONE, PILE, VISIT, Walk, grow_multiway
 from fenlei.trees.multiway_splits import RATING, Method, Ratings
 from fenlei.trees.single import SingleTreeClassifier
+from fenlei.trees.survey import new_survey
 from fenlei.trees.tallies import Targets, most_bins, new_bench
 
 _FIRST_NODES, _FIRST_VISITS = 1024, 64
@@ -84,7 +85,8 @@ class _QuinlanTree(SingleTreeClassifier):
     def _build(self, sample: Sample, context: FitContext, method: Method) -> tuple[Trees, Ratings]:
         ranks = ranks_of(sample, context.threads)
         walk, bench = _start(sample, most_bins(ranks)), new_bench(ranks, sample.class_count)
-        ratings = Ratings(np.zeros(ranks.feature_count, RATING), *np.empty((2, sample.class_count + 4)))
+        known, left = np.empty((2, sample.class_count + 4))
+        ratings = Ratings(np.zeros(ranks.feature_count, RATING), known, left, new_survey(ranks, sample.class_count))
         targets = Targets(read_only(sample.y), NO_NUMBERS, np.empty(len(sample)), NO_NUMBERS)
         while (state := grow_multiway(walk, bench, ratings, ranks.keys, targets, method)) != DONE:
             context.checkpoint()

@@ -279,15 +279,22 @@ def _rank_by_marks(bench: Bench, entries: int, least: int, most: int) -> int:
 
 
 @inline
+def bin_shift(entries: int, least: int, most: int, limit: int) -> int:
+    """Under a `limit`, bin b above 0 ends at the key least + (b << shift)."""
+    shift = 0
+    while limit and (most - least) >> shift >= min(limit, entries):
+        shift += 1
+    return shift
+
+
+@inline
 def bin_keys(bench: Bench, entries: int, least: int, most: int, limit: int) -> int:
     """Fill `bench.bins`, and return their count. The least key is alone in bin 0.
 
     With a `limit` above 0, neighbouring keys of a large node share a bin, so that there are about that many at most.
     """
     if most - least < entries or (limit and entries > FEW_ROWS):
-        shift = 0
-        while limit and (most - least) >> shift >= min(limit, entries):
-            shift += 1
+        shift = bin_shift(entries, least, most, limit)
         offset = (1 << shift) - 1 - least
         for entry in range(0, entries, _LANES):
             store(bench.bins, entry, (load(bench.keys, entry, _LANES) + offset) >> shift)

@@ -225,10 +225,9 @@ def add_values(
 
 
 @kernel
-def scatter(sparse: tuple[np.ndarray, ...], start: int, places: np.ndarray, table: np.ndarray) -> None:
-    """Write the sparse rows from `start` on into `table`. A feature whose place is −1 is left out."""
+def scatter(sparse: tuple[np.ndarray, ...], start: int, places: np.ndarray, erases: bool, table: np.ndarray) -> None:
+    """Write the sparse rows from `start` on into `table`, each feature in the column `places` gives; or erase them."""
     bounds, features, values = sparse
     for row in range(len(table)):
-        for entry in range(bounds[start + row], bounds[start + row + 1]):
-            if places[features[entry]] >= 0:
-                table[row, places[features[entry]]] = values[entry]
+        for entry in range(np.uint64(bounds[start + row]), np.uint64(bounds[start + row + 1])):
+            table[row, np.uint32(places[np.uint32(features[entry])])] = 0.0 if erases else values[entry]

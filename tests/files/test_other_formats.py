@@ -1,8 +1,11 @@
 import datetime as dt
+import decimal
 import io
 import json
+import re
 import zipfile
 
+import fastexcel
 import polars as pl
 import pytest
 import scipy.io.arff
@@ -153,3 +156,85 @@ def test_a_null_in_place_of_an_object(read):
     assert table.to_dict(as_series=False) == {"n": [1, 2], "address.city": ["Köln", None]}
     model = GradientBoostingClassifier(n_estimators=1).fit(table, [0, 1])
     assert read('{"n": 3, "address": null}', like=model).rows(named=True) == [{"n": 3, "address.city": None}]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cell", "value"),
+    [
+        ("yyyy-MM-dd'T'HH:mm:ss.SSS", "2001-04-03T12:12:12.123", dt.datetime(2001, 4, 3, 12, 12, 12, 123_000)),
+        ("yyyy-MM-dd'T'HH:mm:ssZ", "2001-04-03T12:12:12+0200", dt.datetime(2001, 4, 3, 10, 12, 12)),
+        ("yyyy-MM-dd hh:mm a", "2001-04-03 01:12 PM", dt.datetime(2001, 4, 3, 13, 12)),
+        ("d/M/yyyy", "3/4/2001", dt.date(2001, 4, 3)),
+        ("dd MMMM yyyy", "03 April 2001", dt.date(2001, 4, 3)),
+        ("dd-MMM-yy", "03-Apr-01", dt.date(2001, 4, 3)),
+        ("EEE MMM dd yyyy", "Tue Apr 03 2001", dt.date(2001, 4, 3)),
+        ("'day' D yyyy", "day 93 2001", dt.date(2001, 4, 3)),
+        ("HH:mm:ss", "12:13:14", dt.time(12, 13, 14)),
+    ],
+)
+def test_arff_dates_have_java_s_patterns(read, pattern, cell, value):
+    assert read(f'@relation r\n@attribute d date "{pattern}"\n@data\n"{cell}"\n').item() == value
+
+
+def test_an_arff_date_field_that_is_not_read_is_named(read):
+    with pytest.raises(ValueError, match="holds 'ww'"):
+        read("@relation r\n@attribute d date yyyy-ww\n@data\n2001-14\n")
+
+
+def test_arff_comments_escapes_and_omitted_dates_are_as_in_weka(read):
+    header = "@relation r\n@attribute d date\n@attribute e {a,b} % {c}\n@attribute s string\n@data\n"
+    table = read(header + "{1 b,2 'a\\101\\%'} % {x}\n2001-04-03T12:12:12,a,x% c\n")
+    assert table.rows() == [(dt.datetime(1970, 1, 1), "b", "aA%"), (dt.datetime(2001, 4, 3, 12, 12, 12), "a", "x")]
+
+
+@pytest.mark.parametrize(("pattern", "cell"), [("%H:%M:%S", "13:30:00"), ("%I:%M %p", "01:30 PM")])
+def test_a_given_pattern_of_a_time_of_day(read, pattern, cell):
+    assert read(f"at,n\n{cell},1\n", formats={"at": pattern})["at"][0] == dt.time(13, 30)
+
+
+@pytest.mark.parametrize("content", ["1 1:2", "1\tqid:7\t1:2\n", "1 1:2#note\n"])
+def test_libsvm_s_first_line(read, content):
+    assert read(content).rows(named=True) == [{"label": 1, "feature_1": 2}]
+
+
+def test_half_a_character_in_json(read):
+    table = read(r'{"a\ud83d": "x\ud83d", "b": "\ud83d\ude00"}')
+    assert table.rows(named=True) == [{"a\ufffd": "x\ufffd", "b": "😀"}]
+
+
+@pytest.mark.parametrize("encoding", ["utf-32-le", "utf-32-be"])
+def test_utf_32_without_a_mark(read, encoding):
+    assert read("a,b\n1,é\n2,x\n".encode(encoding)).rows() == [(1, "é"), (2, "x")]
+
+
+def test_parquet_s_nested_columns_are_as_in_json(read):
+    row = {"*": [[1, 2], [3]], "^a$": {"b": 1}, "items": [{"n": 1, "name": "x"}, {"n": 2, "name": "y"}]}
+    expected = [{"*": "1 2 3", "^a$.b": 1, "items": "1 x 2 y"}]
+    assert read(table_bytes(pl.DataFrame([row]), "a.parquet")).rows(named=True) == expected
+    assert read(json.dumps(row)).rows(named=True) == expected
+
+
+def test_parquet_s_maps_and_arrays(read):
+    table = pl.DataFrame(
+        {"map": [{"k": 1}, None], "array": [[1, 2], None]},
+        {"map": pl.Map(pl.String, pl.Int64), "array": pl.Array(pl.Int64, 2)},
+    )
+    assert read(table_bytes(table, "a.parquet")).rows() == [("k 1", "1 2"), (None, None)]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.xlsx", "a.xlsx.gz"])
+def test_ids_of_types_that_only_parquet_holds(read, name):
+    tagged = pl.Series(["x"]).ext.to(pl.Extension("arrow.json", pl.String))
+    table = pl.DataFrame({"uuid": [b"\xff\x0a"], "span": [dt.timedelta(days=1, hours=2)], "tagged": tagged})
+    assert read(table_bytes(table, name), header=True).rows() == [("ff0a", "P1DT2H", "x")]
+
+
+def test_a_spreadsheet_shows_each_value_whole():
+    values = [dt.date(2024, 1, 2), dt.datetime(2024, 1, 2, 10, 30), dt.time(10, 30)]
+    unfit = [dt.date(1850, 1, 2), 10**16 + 1, decimal.Decimal(10**19 + 1)]
+    table = pl.DataFrame([[*values, *unfit]], ["a", "b", "c", "*", "^e$", "f"], orient="row")
+    content = table_bytes(table, "a.xlsx")
+    styles = zipfile.ZipFile(io.BytesIO(content)).read("xl/styles.xml").decode()
+    assert re.findall('formatCode="(.*?)"', styles) == ["yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss", "hh:mm:ss"]
+    cells = fastexcel.read_excel(content).load_sheet(0).to_polars().row(0)
+    assert (cells[0].date(), cells[1], cells[2].time(), *cells[3:]) == (*values, *map(str, unfit))

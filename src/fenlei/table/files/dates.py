@@ -27,6 +27,7 @@ MONTHS = {  # by their shapes
     r"[A-Za-z]{3,9}-(19|20)[0-9]{2}": "%B-%Y",
 }
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
+_ANY_CLOCK = re.compile(r"%[HI]:%M(:%S(%\.f)?)?( %p)?")
 _ZONED = ("%H:%M:%S%.f%#z", "%H:%M:%S%.f %#z", "%H:%M%#z", "%H:%M:%S%.f UTC", "%H:%M:%S GMT")
 _TIMES = ("", *(gap + clock for clock in _CLOCKS + _ZONED for gap in " T"), *(f", {clock}" for clock in _CLOCKS))
 _SERIAL_SHAPE = r"^[1-6][0-9]{4}([.,][0-9]+)?$"  # from 1927 to 2091
@@ -67,6 +68,7 @@ def _parse(cells: pl.Expr, pattern: str) -> pl.Expr:
 
 def parse_dates(cells: pl.Series, pattern: str) -> tuple[pl.Series, pl.Series]:
     """The column's values, in UTC if they name a zone, and the cells that are neither such dates nor missing."""
+    pattern = CLOCK if _ANY_CLOCK.fullmatch(pattern) else pattern
     rest = cells.unique().drop_nulls()
     rest = rest.filter(~is_missing_value(rest))
     times = _TIMES[:1] if ":" in pattern or pattern == SERIAL else _TIMES

@@ -9,12 +9,12 @@ import polars as pl
 
 from fenlei.table.files.cells import Cells
 from fenlei.table.files.expectations import Expectations
-from fenlei.table.files.limits import DEEPEST_NESTING, check_shape
+from fenlei.table.files.limits import DEEPEST_NESTING, TOO_DEEP, check_shape
 
 _BETWEEN = re.compile(r"(?:[\s,]++|(?:#|//|```)[^\r\n]*+)*+")  # comments, too
 SIGNATURE = re.compile(_BETWEEN.pattern + r'(\[\s*+)?\{\s*+["}]')
 
-_TOO_DEEP = f"it is nested more than {DEEPEST_NESTING} levels deep, which is the limit"
+_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")  # JSON allows these, as in an emoji cut in two; UTF-8 does not
 _CELL_COST = 2
 
 
@@ -34,7 +34,7 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
         except json.JSONDecodeError as error:
             raise ValueError(f"line {error.lineno} is not valid JSON: {error.msg}") from None
         except RecursionError:
-            raise ValueError(_TOO_DEEP) from None
+            raise ValueError(TOO_DEEP) from None
         for item in value if isinstance(value, list) else [value]:
             if not isinstance(item, dict):
                 raise ValueError(f"line {text.count('\n', 0, at) + 1} holds something other than JSON objects")
@@ -42,10 +42,14 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
         at = end
 
 
+def _encodable(text: str) -> str:
+    return text if text.isascii() else _HALF_CHARACTER.sub("\ufffd", text)
+
+
 def _flat(value: Any, name: str, depth: int) -> Iterator[tuple[str, str]]:
     """A list becomes its items with spaces between."""
     if depth > DEEPEST_NESTING:
-        raise ValueError(_TOO_DEEP)
+        raise ValueError(TOO_DEEP)
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _flat(item, f"{name}.{key}" if name else key, depth + 1)
@@ -72,7 +76,7 @@ def read_json_lines(text: str, expectations: Expectations) -> Cells:
     count = 0
     for count, item in enumerate(_objects(text), 1):
         for name, cell in _flat(item, "", 0):
-            columns.setdefault(name, {})[count - 1] = cell
+            columns.setdefault(_encodable(name), {})[count - 1] = _encodable(cell)
     _spread_null_objects(columns, expectations)
     check_shape(count, len(columns), len(text), _CELL_COST)
     blank = pl.repeat(None, count, dtype=pl.String, eager=True)

@@ -12,7 +12,7 @@ from fenlei.table.files.expectations import Expectations
 from fenlei.table.files.limits import check_shape
 
 SIGNATURE = re.compile(
-    r"(\s*+(#[^\r\n]*+|[-+]?\d++(?=\s*?[\r\n])))*+\s*+[-+.\deE]++[ \t]++(qid:\d+ +)?\d+:[-+.\deE]++\s"
+    r"(\s*+(#[^\r\n]*+|[-+]?\d++(?=\s*?[\r\n])))*+\s*+[-+.\deE]++[ \t]++(qid:\d+[ \t]+)?\d+:[-+.\deE]++(\s|#|\Z)"
 )
 
 

@@ -3,6 +3,7 @@
 MOST_COLUMNS = 100_000
 LONGEST_CELL = 10_000_000  # bytes
 DEEPEST_NESTING = 32
+TOO_DEEP = f"it is nested more than {DEEPEST_NESTING} levels deep, which is the limit"
 _ALWAYS_ALLOWED = 250_000_000  # unpacked bytes, and cells
 _MOST_GROWTH = 200
 

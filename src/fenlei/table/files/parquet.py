@@ -4,14 +4,14 @@ import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import polars as pl
 
 from fenlei.table.files.cells import Cells, Content
 from fenlei.table.files.content import size_of
 from fenlei.table.files.expectations import Expectations
-from fenlei.table.files.limits import DEEPEST_NESTING, check_shape
+from fenlei.table.files.limits import DEEPEST_NESTING, TOO_DEEP, check_shape
 
 type Part = Path | IO[bytes]
 
@@ -80,10 +80,26 @@ def scan(part: Part) -> pl.LazyFrame:
     for _ in range(DEEPEST_NESTING):
         schema = table.collect_schema()
         if not (structs := [name for name, dtype in schema.items() if dtype == pl.Struct]):
-            lists = pl.selectors.by_name([name for name, dtype in schema.items() if dtype.is_nested()])
-            return table.with_columns(lists.cast(pl.List(pl.String)).list.join(" "))
-        table = table.unnest(structs, separator=".")
-    raise ValueError(f"it is nested more than {DEEPEST_NESTING} levels deep, which is the limit")
+            lists = {name: dtype for name, dtype in schema.items() if dtype.is_nested()}
+            return table.with_columns(
+                _as_text(pl.selectors.by_name(name).as_expr(), dtype).alias(name) for name, dtype in lists.items()
+            )
+        table = table.unnest(pl.selectors.by_name(structs), separator=".")
+    raise ValueError(TOO_DEEP)
+
+
+def _as_text(cells: pl.Expr, dtype: Any, depth: int = 0) -> pl.Expr:
+    if depth > DEEPEST_NESTING:
+        raise ValueError(TOO_DEEP)
+    if isinstance(dtype, pl.List | pl.Array):
+        return cells.cast(pl.List(dtype.inner)).list.eval(_as_text(pl.element(), dtype.inner, depth + 1)).list.join(" ")
+    if isinstance(dtype, pl.Struct):
+        fields = (_as_text(cells.struct[at], field.dtype, depth + 1) for at, field in enumerate(dtype.fields))
+        return pl.concat_str(fields, separator=" ", ignore_nulls=True)
+    if isinstance(dtype, pl.Map):
+        entries = pl.List(pl.Struct({"key": dtype.key, "value": dtype.value}))
+        return _as_text(cells.cast(entries), entries, depth)
+    return cells.cast(pl.String)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,8 @@
 """Writing a table, a frame at a time, so that a spreadsheet shows its text as text and runs none of it."""
 
+import datetime
 import gzip
+import io
 import itertools
 import shutil
 import tempfile
@@ -15,6 +17,8 @@ _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?$"
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL = 1_048_576, 16_384, 32_767
 _SHEET_DIGITS = 15
+_SHEET_FIRST_YEAR = 1900
+_SHEET_FORMATS = {datetime.date: "yyyy-mm-dd", datetime.datetime: "yyyy-mm-dd hh:mm:ss", datetime.time: "hh:mm:ss"}
 _OTHER_FORMATS = {".json", ".xls", ".xlsm", ".ods", ".arff", ".feather", ".html", ".zip", ".bz2", ".xz", ".fenlei"}
 
 
@@ -30,13 +34,20 @@ def write_table(frames: Iterable[pl.DataFrame], file: IO[bytes], name: str) -> N
         case ".parquet" | ".pq":
             _write_parquet(frames, file)
         case ".xlsx":
-            _write_sheet(frames, file)
+            _write_sheet(map(_printable, frames), file)
         case ".jsonl" | ".ndjson":
-            file.writelines(frame.write_ndjson().encode() for frame in frames)
+            file.writelines(_printable(frame).write_ndjson().encode() for frame in frames)
         case suffix if suffix in _OTHER_FORMATS:
             raise ValueError(f"cannot write {suffix}; end the name with .csv, .tsv, .xlsx, .parquet or .jsonl")
         case suffix:
-            _write_delimited(frames, file, "\t" if suffix == ".tsv" else ",")
+            _write_delimited(map(_printable, frames), file, "\t" if suffix == ".tsv" else ",")
+
+
+def _printable(frame: pl.DataFrame) -> pl.DataFrame:
+    """Only Parquet holds bytes, such as a UUID's, durations and Arrow's extension types."""
+    if extended := [at for at, dtype in enumerate(frame.dtypes) if isinstance(dtype, pl.BaseExtension)]:
+        frame = frame.with_columns(pl.nth(extended).ext.storage())
+    return frame.with_columns(pl.col(pl.Binary).bin.encode("hex"), pl.selectors.duration().dt.to_string("iso"))
 
 
 def _write_delimited(frames: Iterable[pl.DataFrame], file: IO[bytes], separator: str) -> None:
@@ -68,18 +79,31 @@ def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
 def _write_sheet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     parts, height = [], 0
     for frame in frames:
-        longest = max((column.str.len_chars().max() or 0 for column in frame if column.dtype == pl.String), default=0)
+        is_too_long = any(map(pl.Series.any, frame.select(pl.col(pl.String).str.len_chars() > _SHEET_CELL)))
         height += frame.height
-        if height >= _SHEET_ROWS or frame.width > _SHEET_COLUMNS or longest > _SHEET_CELL:  # type: ignore[operator]
+        if height >= _SHEET_ROWS or frame.width > _SHEET_COLUMNS or is_too_long:
             raise ValueError("the result does not fit in a spreadsheet; write it as .csv or .parquet")
         parts.append(frame)
     frame = pl.concat(parts)
-    too_long = [c for c in frame if c.dtype.is_integer() and (c.cast(pl.Float64).abs() >= 10**_SHEET_DIGITS).any()]
-    frame = frame.with_columns(column.cast(pl.String) for column in too_long)
-    options: dict[str, Any] = {"default_date_format": "yyyy-mm-dd"}
-    options |= dict.fromkeys(("constant_memory", "nan_inf_to_errors", "remove_timezone"), True)
-    with xlsxwriter.Workbook(file, options) as book:
+    unfit = [at for at, column in enumerate(frame) if _needs_text_cells(column.alias("cells"))]
+    frame = frame.with_columns(pl.nth(unfit).cast(pl.String))
+    draft = io.BytesIO()  # a zip is written with seeks, which gzip does not allow
+    options = dict.fromkeys(("constant_memory", "nan_inf_to_errors", "remove_timezone"), True)
+    with xlsxwriter.Workbook(draft, options) as book:
         sheet = book.add_worksheet()
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+        for kind, pattern in _SHEET_FORMATS.items():
+            style = book.add_format({"num_format": pattern})
+            sheet.add_write_handler(kind, lambda sheet, *cell, style=style: sheet.write_datetime(*cell[:3], style))
         for number, row in enumerate(itertools.chain([frame.columns], frame.iter_rows())):
             sheet.write_row(number, 0, row)
+    file.write(draft.getbuffer())
+
+
+def _needs_text_cells(column: pl.Series) -> bool:
+    """Whether a spreadsheet would round its numbers, or could not show its dates."""
+    if column.dtype in (pl.Date, pl.Datetime):
+        return (column.dt.year() < _SHEET_FIRST_YEAR).any()
+    if column.dtype.is_integer() or column.dtype.is_decimal():
+        return (column.cast(pl.Float64).abs() >= 10**_SHEET_DIGITS).any()
+    return False

@@ -14,6 +14,7 @@ from storage.saved_models import CASES, small_model, small_table
 
 import fenlei
 from contract.estimators import every_estimator
+from fenlei.storage.manifest import Reader, Writer
 from fenlei.storage.whole import write_whole
 
 
@@ -169,3 +170,10 @@ def test_a_sparse_matrix_s_bounds_must_rise(last, tmp_path):
     machine.expansion_.coefficients.indptr[-1] = last
     fenlei.save(machine, tmp_path / "model")
     assert "invalid sparse matrix" in refusal(tmp_path / "model")
+
+
+@pytest.mark.parametrize("values", [[-0.0, 1.0], [0.0, -1.0], [np.nan, -0.0], [True], [2**63 + 1]])
+def test_an_array_comes_back_bit_for_bit(values):
+    writer = Writer()
+    node = writer.write(np.array(values), "array")
+    assert Reader(writer.tensors()).read(node).tobytes() == np.array(values).tobytes()

@@ -39,7 +39,8 @@ def _narrowest(values: np.ndarray) -> np.ndarray:
         for dtype in map(np.dtype, (np.int8, np.uint8, np.int16, np.int32, np.float32)):
             if dtype.itemsize < values.dtype.itemsize and (dtype.kind != "f" or values.dtype.kind == "f"):
                 narrow = values.astype(dtype)
-                if np.array_equal(narrow, values, equal_nan=dtype.kind == "f"):
+                keeps_signs = np.array_equal(np.signbit(narrow), np.signbit(values))  # since -0.0 == 0
+                if keeps_signs and np.array_equal(narrow, values, equal_nan=dtype.kind == "f"):
                     return narrow
     return values.astype(values.dtype.newbyteorder("="), copy=False)
 

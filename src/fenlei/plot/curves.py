@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from fenlei.base.estimator import Estimator
-from fenlei.plot.style import BLUE, GREY, PALETTE, RED, drawing, legend
+from fenlei.plot.style import BLUE, GREY, PALE_GREY, PALETTE, RED, drawing, legend
 from fenlei.selection.learning import learning_curve_of
 
 
@@ -55,7 +55,7 @@ def penalty_path(model: Estimator, *, output: int = 0, ax: Axes | None = None) -
     effects = path.effects[:, output]
     order = np.argsort(-np.abs(effects[path.best]), kind="stable")
     with drawing(ax, (6.5, 4)) as ax:
-        ax.plot(path.alphas, effects[:, order[len(PALETTE) :]], color="#c4c8ce", linewidth=0.7)
+        ax.plot(path.alphas, effects[:, order[len(PALETTE) :]], color=PALE_GREY, linewidth=0.7)
         entries: list[tuple[Artist, object]] = [
             (ax.plot(path.alphas, effects[:, at], color=color)[0], path.names[at])
             for at, color in zip(order, PALETTE, strict=False)

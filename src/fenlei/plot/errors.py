@@ -7,7 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from fenlei.plot.style import BLUE, GREY, PALETTE, drawing, label, legend, name_rows, rows_size
+from fenlei.plot.style import BLUE, GREY, PALE_GREY, PALETTE, drawing, label, legend, name_rows, rows_size
 from fenlei.selection.assessment import Scored, performance_of
 from fenlei.selection.auto import AutoClassifier
 from fenlei.selection.metrics import METRICS
@@ -44,7 +44,7 @@ def _shares_square(ax: Axes, across: str, up: str) -> None:
 def _draw_curves(ax: Axes, curves: list[Curve], points: Callable[[Curve], tuple]) -> list[tuple[Artist, object]]:
     """A colour for each class; or, if they are many, for the hardest few."""
     named = curves if len(curves) <= len(PALETTE) else sorted(curves, key=lambda curve: curve.area)[:_HARDEST]
-    others = [ax.plot(*points(curve), color="#c4c8ce", linewidth=0.7)[0] for curve in curves if curve not in named]
+    others = [ax.plot(*points(curve), color=PALE_GREY, linewidth=0.7)[0] for curve in curves if curve not in named]
     lines = [ax.plot(*points(curve), color=color)[0] for curve, color in zip(named, PALETTE, strict=False)]
     entries: list[tuple[Artist, object]] = [(line, curve.label) for line, curve in zip(lines, named, strict=True)]
     return entries + [(line, f"{len(others)} easier classes") for line in others[:1]]

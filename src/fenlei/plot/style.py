@@ -17,7 +17,7 @@ lazy from matplotlib import pyplot
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 BLUE, RED = PALETTE[:2]
-GREY = "#8a8f98"
+GREY, PALE_GREY = "#8a8f98", "#c4c8ce"
 _CJK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "WenQuanYi Zen Hei")
 
 

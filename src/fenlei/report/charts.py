@@ -10,9 +10,10 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 from fenlei import plot
+from fenlei.plot.style import GREY
 
 _INCHES = 3.7, 3.2  # legible at a phone's width, and three fit side by side on a desktop
-_STYLE = {"svg.fonttype": "none", "axes.edgecolor": "#8a8f98"}
+_STYLE = {"svg.fonttype": "none", "axes.edgecolor": GREY}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fenlei
+from fenlei.cli.display import print_table
 
 QUICKLY = "--trials 1"
 
@@ -175,3 +176,10 @@ def test_an_ignored_column_is_never_a_reason_to_refuse(run):
     line = f"train a.csv --target y --json --models bayes {QUICKLY}"
     assert "ambiguous" in run(line, status=2).err
     assert json.loads(run(line, "--ignore", "Joined").out)["columns"] == {"joined": "ignored", "x": "number"}
+
+
+def test_a_wide_table_is_not_squeezed_on_a_dumb_terminal(capsys, monkeypatch):
+    monkeypatch.setenv("TERM", "dumb")
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    print_table(range(30), [[1234567] * 30])
+    assert capsys.readouterr().out.count("1234567") == 30

@@ -51,8 +51,9 @@ def new_table(headers: Sequence[object], rows: Iterable[Sequence[object]], justi
 
 def print_table(headers: Sequence[object], rows: Iterable[Sequence[object]], justify: Any = "right") -> None:
     print()
-    # A wide table of numbers is better wrapped by the terminal than squeezed.
-    Console(width=10_000 if justify == "right" else None).print(new_table(headers, rows, justify))
+    # A wide table of numbers is better wrapped by the terminal than squeezed. On a dumb one, Rich needs both sizes.
+    console = Console(width=10_000, height=10_000) if justify == "right" else Console()
+    console.print(new_table(headers, rows, justify))
 
 
 def print_scores(title: str, estimate: dict[str, Any]) -> None:
@@ -102,9 +103,9 @@ def print_evaluation(result: Evaluation) -> None:
     print_findings(result.findings)
 
 
-def print_notes(messages: Iterable[str]) -> None:
-    for message in messages:
-        print("fenlei:", safe(message), file=sys.stderr)
+def print_notes(findings: Sequence[Any]) -> None:
+    for finding in findings:
+        print("fenlei:", safe(finding["message"]), file=sys.stderr)
 
 
 def _plain(value: Any) -> Any:

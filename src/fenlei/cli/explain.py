@@ -9,7 +9,7 @@ from fenlei.cli.options import Data, Encoding, Formats, Header, Model, Out, Shee
 lazy from fenlei.base.context import FitContext
 lazy from fenlei.base.progress import shown
 lazy from fenlei.cli import display
-lazy from fenlei.cli.files import DataFile, check_output, file_notes, write_frames
+lazy from fenlei.cli.files import DataFile, checked_destination, file_notes, write_frames
 lazy from fenlei.reasons.explainer import Explainer
 lazy from fenlei.reasons.mixing import require_predictor
 lazy from fenlei.selection.reasoning import Reasoner
@@ -36,8 +36,7 @@ def explain(
 ) -> None:
     """Write each row's prediction with its main reasons."""
     source = DataFile(data, formats or [], sheet, encoding, header)
-    if out := None if str(out) == "-" else out:
-        check_output(out, model_path, source.path, *filter(None, [background]))
+    out = checked_destination(out, model_path, source.path, *filter(None, [background]))
     model = load(model_path)
     require_predictor(model, "explain")
     rows, notes = DataFile(background, [], None, None, None).read(model) if background else (None, [])
@@ -47,4 +46,4 @@ def explain(
     )
     with file_notes() as file_findings, shown(FitContext(), "Explaining", sys.stderr.isatty() and bool(out)) as context:
         write_frames(reasoner.explain(source.batches(model), reasons, context.checkpoint), out)
-    display.print_notes([finding["message"] for finding in notes + file_findings + reasoner.findings()])
+    display.print_notes(notes + file_findings + reasoner.findings())

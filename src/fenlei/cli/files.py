@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +22,19 @@ from fenlei.table.files.notes import FileWarning
 from fenlei.table.files.reading import read_batches, read_table
 from fenlei.table.files.writing import write_table
 lazy from fenlei.cli.folder import open_folder
-lazy from fenlei.cluster.shards import Shards
 lazy from fenlei.selection.findings import Finding
+
+
+@dataclasses.dataclass
+class TrainingTable:
+    """The same to `train`, whether its rows are here or on a cluster's workers."""
+
+    names: list[str]
+    column: Callable[[str], pl.Series]
+    target: str
+    features: Any
+    labels: pl.Series
+    notes: list[Finding]
 
 
 @dataclasses.dataclass
@@ -43,16 +54,23 @@ class DataFile:
             frame = read_table(self.path, like, unused=unused, **self._options(target))
         return frame, notes
 
-    def spread(self, client: Any, target: str) -> Shards:
-        """A folder of Parquet files, whose rows stay on a cluster's workers."""
-        return open_folder(Path(self.path), client, self._options(target)["formats"])
+    def for_training(self, target: str, unused: Sequence[str], client: Any) -> TrainingTable:
+        if client and Path(self.path).is_dir():
+            return self._on_workers(target, client)
+        frame, notes = self.read(None, target, unused)
+        target = find_column(frame.columns, target)
+        return TrainingTable(frame.columns, frame.get_column, target, without(frame, target), frame[target], notes)
 
-    def gather_labels(self, shards: Shards, target: str) -> tuple[pl.Series, list[Finding]]:
-        """Each shard has settled on spellings of its own."""
-        formats = {find_column(shards.names, name): form for name, form in self._options(target)["formats"].items()}
+    def _on_workers(self, target: str, client: Any) -> TrainingTable:
+        given = self._options(target)["formats"]
+        shards = open_folder(Path(self.path), client, given)
+        formats = {find_column(shards.names, name): spelling for name, spelling in given.items()}
+        target = find_column(shards.names, target)
         labels = shards.column(target)
         with file_notes() as notes:
-            return with_one_spelling(labels, target) if formats[target] == "label" else labels, notes
+            if formats[target] == "label":  # each shard has settled on spellings of its own
+                labels = with_one_spelling(labels, target)
+        return TrainingTable(shards.names, shards.column, target, shards.without(target), labels, notes)
 
     def batches(self, like: Any) -> Iterator[FileFrame]:
         return read_batches(self.path, like, **self._options(None))
@@ -92,6 +110,14 @@ def check_output(out: Path, *inputs: str | Path) -> None:
     if out.is_dir() or not folder.is_dir() or not (out.exists() or os.access(folder, os.W_OK)):
         code = errno.EISDIR if out.is_dir() else errno.EACCES if folder.is_dir() else errno.ENOENT
         raise ValueError(f"cannot write {out}: {os.strerror(code)}")
+
+
+def checked_destination(out: Path | None, *inputs: str | Path) -> Path | None:
+    """None stands for stdout."""
+    if out is None or str(out) == "-":
+        return None
+    check_output(out, *inputs)
+    return out
 
 
 def write_frames(frames: Iterable[pl.DataFrame], out: Path | None) -> None:

@@ -9,7 +9,7 @@ import typer
 
 from fenlei.cli.options import TARGET_HELP, AsJson, Cluster, Data, Encoding, Formats, Header, Report, Sheet, items
 lazy from fenlei.cli import display
-lazy from fenlei.cli.files import DataFile, check_output, without
+lazy from fenlei.cli.files import DataFile, check_output
 lazy from fenlei.cli.leaderboard import live_leaderboard
 lazy from fenlei.cluster.connection import connect
 lazy from fenlei.selection.auto import AutoClassifier
@@ -69,18 +69,13 @@ def train(
     if report and report.resolve() == out.resolve():
         raise ValueError(f"--report and --out are both {out}")
     client = context.with_resource(connect(cluster)) if cluster else None
-    is_spread = bool(client) and Path(source.path).is_dir()
     unused = [name for listed in ignore or () for name in (listed, *(items(listed) or ()))]
-    frame: Any
-    frame, notes = (source.spread(client, target), []) if is_spread else source.read(None, target, unused)
-    names = frame.names if is_spread else frame.columns
-    column = frame.column if is_spread else frame.__getitem__
-    target = find_column(names, target)
-    if frame.width == 1:
+    table = source.for_training(target, unused, client)
+    if table.names == [table.target]:
         raise ValueError(f"{source.path} has no column to learn from besides the target")
 
     def feature(name: str) -> str:
-        if (found := find_column(names, name)) == target:
+        if (found := find_column(table.names, name)) == table.target:
             raise ValueError(
                 f"{found!r} is the target, so it cannot also be an id, a weight, a group, a time or ignored"
             )
@@ -88,7 +83,7 @@ def train(
 
     def features(listed: str) -> list[str]:
         """A name may itself hold a comma."""
-        return [*map(feature, [listed] if listed in names else items(listed) or [])]
+        return [*map(feature, [listed] if listed in table.names else items(listed) or [])]
 
     ignored = [name for listed in ignore or () for name in features(listed)] + [
         *map(feature, filter(None, (weight, group)))
@@ -107,13 +102,11 @@ def train(
         find_groups=group != "",
         random_state=seed,
     )
-    by_row = [column(feature(name)) if name else None for name in (weight, group, time)]
-    labels, notes = source.gather_labels(frame, target) if is_spread else (frame[target], notes)
+    by_row = [table.column(feature(name)) if name else None for name in (weight, group, time)]
     with live_leaderboard() as watch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The search was interrupted")  # a finding says so
-        X = frame.without(target) if is_spread else without(frame, target)
-        model.fit(X, labels, *by_row, client=client, watch=watch)
-    model.findings_ = notes + model.findings_
+        model.fit(table.features, table.labels, *by_row, client=client, watch=watch)
+    model.findings_ = table.notes + model.findings_
     save(model, out)
     if report:
         model.report(report, command=context.obj)

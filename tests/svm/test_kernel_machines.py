@@ -272,7 +272,7 @@ def test_a_long_fit_shows_progress_on_a_terminal(verbose, patience, is_terminal,
 
 
 def test_caches_do_not_multiply_with_the_cores(monkeypatch):
-    X, y = blobs(classes=4)
+    X, y = blobs(1200, classes=4)  # smaller contests need no cache
     expected = SVC(n_jobs=1).fit(X, y).dual_coef_
     solvers, solve = [], Smo.solve
 

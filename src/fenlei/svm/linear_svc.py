@@ -1,7 +1,7 @@
 """Support vector classification without a kernel."""
 
 import dataclasses
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse
@@ -9,6 +9,8 @@ import scipy.sparse
 from fenlei.base.context import FitContext
 from fenlei.base.parameters import Count, Positive, fitted
 from fenlei.base.sample import Sample
+from fenlei.compute.row_space import RowSpace, is_very_wide
+from fenlei.compute.threads import serial_blas
 from fenlei.records import require
 from fenlei.svm.coordinate import solve_by_coordinates
 from fenlei.svm.margins import MarginClassifier
@@ -45,7 +47,24 @@ class LinearSVC(MarginClassifier):
         if self.standardize and not self.fit_intercept:  # centring would bring an intercept back
             recipe = dataclasses.replace(recipe, centers=np.zeros_like(recipe.centers))
             matrix = recipe.apply(sample.table, np.float64, context.threads)
-        X = matrix.merged()
+        X, costs = matrix.merged(), self.C * sample.weights
+        with serial_blas:
+            space = self._row_space(X, costs, context.threads)
+            solutions = self._solve(space.coordinates if space else X, sample, costs, context)
+            weights = np.array([found.coefficients for found in solutions])
+            weights = np.ascontiguousarray(space.lifted(weights.T).T) if space else weights
+        warn_unless_converged(solutions, type(self).__name__)
+        self.hyperplanes_ = Hyperplanes(recipe, weights, np.array([found.intercept for found in solutions]))
+        self.n_iter_ = max(found.iterations for found in solutions)
+
+    def _row_space(self, X: Any, costs: np.ndarray, threads: int) -> RowSpace | None:
+        """For a very wide table, unless what it blurs could move the objective."""
+        if not (isinstance(X, np.ndarray) and is_very_wide(*X.shape)):
+            return None
+        space = RowSpace(lambda start, stop: X[:, start:stop], X.shape, threads)
+        return space if space.is_usable and space.blur * costs.sum() < self.tol else None
+
+    def _solve(self, X: Any, sample: Sample, costs: np.ndarray, context: FitContext) -> list[Solution]:
         count, width = X.shape
         is_dense = isinstance(X, np.ndarray)
         is_full = X.size > count * width / 20  # a sparse matrix counts only the cells that it stores
@@ -63,13 +82,13 @@ class LinearSVC(MarginClassifier):
             read = rows.__getitem__ if is_dense or entries else lambda part: rows[part].toarray()
             return solve_primal(Features(read, len(problem), width, bias, context, entries=entries), problem, *options)
 
-        solutions = self._hold_contests(
-            sample, self.C * sample.weights, solve, lambda found, rows, _: X[rows] @ found.coefficients, context
+        return self._hold_contests(
+            sample,
+            costs,
+            lambda problems, context: [solve(problem, context) for problem in problems],
+            lambda found, rows, _: X[rows] @ found.coefficients,
+            context,
         )
-        warn_unless_converged(solutions, type(self).__name__)
-        weights = np.array([found.coefficients for found in solutions])
-        self.hyperplanes_ = Hyperplanes(recipe, weights, np.array([found.intercept for found in solutions]))
-        self.n_iter_ = max(found.iterations for found in solutions)
 
     def _outputs(self, table: Table, threads: int) -> np.ndarray:
         return self.hyperplanes_.outputs(table, threads)

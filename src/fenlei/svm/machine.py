@@ -18,6 +18,7 @@ from fenlei.svm.layout import Layout
 from fenlei.svm.long_fit import shown_if_long
 from fenlei.svm.nystroem import solve_on_landmarks
 from fenlei.svm.problem import Problem, Solution, warn_unless_converged
+from fenlei.svm.small import solve_small
 from fenlei.svm.smo import Smo
 from fenlei.table.cells import Kind
 from fenlei.table.kept_rows import KeptRows
@@ -88,17 +89,28 @@ class KernelMachine(Estimator):
         points = Layout(matrix, formula.form).arrange(matrix)
         return formula, recipe, FormulaGram(formula.form, points, points)
 
-    def _solve(self, gram: Gram, problem: Problem, ranks: np.ndarray, context: FitContext) -> Solution:
+    @property
+    def _most_steps(self) -> int:
+        return int(self.max_iter) if self.max_iter >= 0 else 2**62
+
+    def _solve(self, gram: Gram, problems: list[Problem], ranks: np.ndarray, context: FitContext) -> list[Solution]:
+        found: list[Solution | None] = [None] * len(problems)
+        if self.n_landmarks is None and math.isfinite(self.C):
+            found = solve_small(gram, problems, self.tol, self._most_steps, context.threads)
+        return [
+            own or self._solve_one(gram, problem, ranks, context) for own, problem in zip(found, problems, strict=True)
+        ]
+
+    def _solve_one(self, gram: Gram, problem: Problem, ranks: np.ndarray, context: FitContext) -> Solution:
         """The landmarks are the rows of lowest `ranks`, so that problems which share rows share landmarks."""
-        cache_bytes, is_limited = self.cache_size * 2**20, self.max_iter >= 0
+        cache_bytes = self.cache_size * 2**20
         is_one_sided = not (problem.lower.any() and problem.upper.any())
         if self.n_landmarks is None or self.n_landmarks >= len(problem) or is_one_sided:
-            most_steps = self.max_iter if is_limited else 2**62
-            return Smo(gram, context, self.tol, cache_bytes, self.shrinking, most_steps).solve(problem)
+            return Smo(gram, context, self.tol, cache_bytes, self.shrinking, self._most_steps).solve(problem)
         if math.isinf(self.C):
             raise ValueError("a hard margin (C=inf) needs the exact solver: leave n_landmarks as None")
         landmarks = np.sort(problem.rows[np.argpartition(ranks[problem.rows], self.n_landmarks)[: self.n_landmarks]])
-        most_steps = self.max_iter if is_limited else _MOST_NEWTON_STEPS
+        most_steps = self.max_iter if self.max_iter >= 0 else _MOST_NEWTON_STEPS
         return solve_on_landmarks(gram, problem, landmarks, self.tol, cache_bytes, most_steps, context)
 
     def _keep(

@@ -1,5 +1,6 @@
 """The base of the SVM classifiers: classes meet in binary contests, whose decision values may be calibrated."""
 
+import collections
 import dataclasses
 import functools
 import itertools
@@ -18,6 +19,7 @@ from fenlei.compute.threads import serial_blas
 from fenlei.records import require_array
 from fenlei.svm.probability import against_the_rest_probabilities, coupled_probabilities, fit_sigmoid
 from fenlei.svm.problem import Problem, Solution
+from fenlei.svm.small import MOST_ROWS
 from fenlei.svm.votes import count_votes
 from fenlei.table.typed import Table
 
@@ -25,7 +27,7 @@ _CALIBRATION_FOLDS = 5
 _BLOCK_CELLS = 1 << 23  # of decision values, which grow with the square of the classes
 
 type Contest = tuple[int, int | None]  # the positive class, and the negative one or None for all the rest
-type _Solver = Callable[[Problem, FitContext], Solution]
+type _Solver = Callable[[list[Problem], FitContext], list[Solution]]
 type _Scorer = Callable[[Solution, np.ndarray, FitContext], np.ndarray]  # of some rows, less the intercept
 
 
@@ -38,6 +40,18 @@ def contests_of(class_count: int, is_pairwise: bool) -> list[Contest]:
 
 def _entrants(y: np.ndarray, contest: Contest) -> np.ndarray:
     return np.arange(len(y)) if contest[1] is None else np.flatnonzero((y == contest[0]) | (y == contest[1]))
+
+
+def _meets(contests: list[Contest], sizes: np.ndarray) -> list[list[int]]:
+    """Small classes form teams. The contests between two teams are held together, as they share their rows."""
+    teams, rows = [0], 0
+    for size in sizes.tolist():
+        teams.append(teams[-1] + (rows + size > MOST_ROWS // 2))
+        rows = size + rows * (teams[-1] == teams[-2])
+    meets = collections.defaultdict(list)
+    for index, (positive, negative) in enumerate(contests):
+        meets[index if negative is None else (teams[positive + 1], teams[negative + 1])].append(index)
+    return list(meets.values())
 
 
 class MarginClassifier(Classifier):
@@ -81,33 +95,44 @@ class MarginClassifier(Classifier):
         contests = contests_of(sample.class_count, self._is_pairwise)
         folds = context.plan.folds(sample, _CALIBRATION_FOLDS, context.seed) if self.probability else []
         parts = [np.arange(len(sample)), *(training for training, _ in folds)]
-        labels = [sample.y[part] for part in parts]
+        solutions: dict[tuple[int, int], Solution] = {}  # by part and contest
         weights = sample.weights * (sample.repeats.sum() / sample.weights.sum())
 
-        def hold(task: tuple[int, Contest], context: FitContext) -> Solution:
-            part, contest = task
-            rows = parts[part][_entrants(labels[part], contest)]
-            problem = Problem.of_sides(rows, sample.y[rows] == contest[0], costs[rows])
-            return solve(problem, dataclasses.replace(context, threads=threads_each))
+        def hold(task: tuple[int, list[int]], context: FitContext) -> None:
+            part, meet = task
+            own = [contests[index] for index in meet]
+            entered = parts[part]
+            if self._is_pairwise:
+                entered = entered[np.bincount(np.ravel(own), minlength=sample.class_count)[sample.y[entered]] > 0]
+            labels, problems = sample.y[entered], []
+            for contest in own:
+                rows = entered[_entrants(labels, contest)]
+                problems.append(Problem.of_sides(rows, sample.y[rows] == contest[0], costs[rows]))
+            found = solve(problems, dataclasses.replace(context, threads=threads_each))
+            solutions.update(zip([(part, index) for index in meet], found, strict=True))
 
         def calibrate(index: int, context: FitContext) -> np.ndarray:
             all_rows, scores = [np.empty(0, np.int64)], [np.empty(0)]
-            for (_, held), found in zip(folds, solutions[len(contests) + index :: len(contests)], strict=True):
+            for part, (_, held) in enumerate(folds, 1):
+                found = solutions[part, index]
                 all_rows.append(held[_entrants(sample.y[held], contests[index])])
                 # A fold that lacked one of the classes has no terms, and knows nothing about the contest.
                 scores.append(score(found, all_rows[-1], context) + (found.intercept if len(found.terms) else 0.0))
             rows = np.concatenate(all_rows)
             return fit_sigmoid(np.concatenate(scores), sample.y[rows] == contests[index][0], weights[rows])
 
-        tasks = list(itertools.product(range(len(parts)), contests))
+        tasks = list(itertools.product(range(len(parts)), _meets(contests, np.bincount(sample.y))))
         at_once = min(context.threads, len(tasks), most_at_once or len(tasks))
         threads_each = context.threads // at_once
         with serial_blas, shown(context, type(self).__name__, bool(self.verbose)) as context:
             abreast = dataclasses.replace(context, threads=at_once)
-            solutions = abreast.map(hold, tasks) if len(tasks) > 1 else [hold(tasks[0], context)]
+            if len(tasks) > 1:
+                abreast.map(hold, tasks)
+            else:
+                hold(tasks[0], context)
             quiet = dataclasses.replace(context, progress=None)
             self.sigmoids_ = np.column_stack(quiet.map(calibrate, range(len(contests)))) if self.probability else None
-        return solutions[: len(contests)]
+        return [solutions[0, index] for index in range(len(contests))]
 
     def _scores(self, table: Table, threads: int, breaks_ties: bool) -> np.ndarray:
         outputs = self._outputs(table, threads)

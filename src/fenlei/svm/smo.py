@@ -14,11 +14,24 @@ from fenlei.compute.tiles import TILE_WIDTH
 from fenlei.svm.gram import Gram, one_output, padded, require_finite, share_out
 from fenlei.svm.gram_loops import add_rows
 from fenlei.svm.problem import Problem, Solution
-from fenlei.svm.smo_loops import NEVER_CACHED, choose_working_set, measure_slopes, reserve_slots, solve_working_set
+from fenlei.svm.smo_loops import (
+    NEVER_CACHED,
+    choose_working_set,
+    conclude,
+    gather_square,
+    measure_slopes,
+    reserve_slots,
+    solve_working_set,
+)
 
 _FIRST_SET, _LARGEST_SET = 32, 256
 _STEPS_PER_MEMBER = 20
 _THINNEST_MARGIN = 1e-6  # squared, relative to the kernel's diagonal: float32 kernel values resolve no finer
+
+
+def reachable(tolerance: float, targets: np.ndarray) -> float:
+    """No finer than float64 can tell."""
+    return max(float(tolerance), 1e-13 * float(np.abs(targets).max(initial=0)))
 
 
 class _RowCache:
@@ -69,19 +82,15 @@ class Smo:
         self._steps, self._done = 0, 0.0
         self._is_hard = bool(np.isinf(problem.costs).any())
         self._first_gap = float(np.ptp(problem.targets))
-        self.tolerance = max(self.tolerance, 1e-13 * float(np.abs(problem.targets).max()))  # what float64 can tell
+        self.tolerance = reachable(self.tolerance, problem.targets)
         self._square = np.zeros((_LARGEST_SET, _LARGEST_SET), np.float32)
         self._scratch = np.empty((6, _LARGEST_SET))
         beta = np.zeros(len(problem))
         gradient, best, least = self._optimise(problem, beta, problem.targets, self.tolerance)
-        is_free = (beta != 0) & (beta > problem.lower) & (beta < problem.upper)
-        slopes = (gradient - problem.epsilon * np.sign(beta))[is_free]
-        # With one side empty, as when a fold lacks a class, only one of the two is finite.
-        intercept = slopes.mean() if len(slopes) else np.mean([end for end in (best, least) if math.isfinite(end)])
-        objective = (beta * (problem.targets + gradient)).sum() / 2 - problem.epsilon * np.abs(beta).sum()
+        intercept, objective = conclude(problem.box, problem.targets, beta, gradient, best, least)
         support = np.flatnonzero(beta)
         converged = best - least <= self.tolerance
-        return Solution(problem.rows[support], beta[support], float(intercept), objective, self._steps, converged)
+        return Solution(problem.rows[support], beta[support], intercept, objective, self._steps, converged)
 
     def _optimise(
         self, problem: Problem, beta: np.ndarray, start: np.ndarray, tolerance: float
@@ -92,7 +101,7 @@ class Smo:
         gradient, slopes = whole[:count], np.empty((2, count))
         gradient[:] = start
         cache, working, size = None, np.empty(0, np.int64), _FIRST_SET
-        changed_slots, decreases = np.empty(_LARGEST_SET, np.int64), np.empty(_LARGEST_SET)
+        changed_members, decreases = np.empty(_LARGEST_SET, np.int64), np.empty(_LARGEST_SET)
         spent, changed = 0.0, 1
         while True:
             best, least, free = measure_slopes(problem.box, beta, gradient, slopes)
@@ -117,12 +126,11 @@ class Smo:
                 size, goal = min(2 * size, _LARGEST_SET), max(tolerance / 2, (best - least) / 10)
             spent += len(working) + cache.fetch(working, beta, threads) * self.gram.cell_cost
             allowed = min(_STEPS_PER_MEMBER * _LARGEST_SET, self.most_steps - self._steps)
-            room = self._square, self._scratch, changed_slots, decreases
-            steps, changed = solve_working_set(
-                problem.box, beta, gradient, working, cache.rows, cache.slot_of, goal, allowed, *room
-            )
+            gather_square(cache.rows, cache.slot_of[working], working, self._square)
+            room = self._square, self._scratch, changed_members, decreases
+            steps, changed = solve_working_set(problem.box, beta, gradient, working, goal, allowed, *room)
             self._steps += steps
-            cache.add_to(whole, changed_slots[:changed], decreases[:changed], threads)
+            cache.add_to(whole, cache.slot_of[changed_members[:changed]], decreases[:changed], threads)
             # An infinite kernel value either reaches the gradient or forbids every step.
             require_finite(gradient.sum() if changed else cache.rows[cache.slot_of[working]])
             if self._is_hard and changed:

@@ -163,23 +163,29 @@ def _moved(beta: float, step: float, limit: float) -> float:
 
 
 @kernel
+def gather_square(block: np.ndarray, rows: np.ndarray, columns: np.ndarray, square: np.ndarray) -> None:
+    for i in range(len(rows)):
+        row, out = block[rows[i]], square[i]
+        for j in range(len(columns)):
+            out[j] = row[np.uint64(columns[j])]
+
+
+@kernel
 def solve_working_set(
     box: tuple[Any, ...],
     beta: np.ndarray,
     gradient: np.ndarray,
     working: np.ndarray,
-    cache: np.ndarray,
-    slot_of: np.ndarray,
     tolerance: float,
     most_steps: int,
     square: np.ndarray,
     scratch: np.ndarray,
-    changed_slots: np.ndarray,
+    changed_members: np.ndarray,
     decreases: np.ndarray,
 ) -> tuple[int, int]:
     """SMO on the working set alone, with the second-order choice of Fan, Chen and Lin (2005).
 
-    `square` is room for the set's own kernel matrix, and `scratch` for six vectors, each padded to LANES. Updates
+    `square` is the set's own kernel matrix, and `scratch` room for six vectors, each padded to LANES. Updates
     `beta`, and lists by how much each changed variable fell. Returns the steps taken and the number changed.
     """
     lower, upper, epsilon = box
@@ -197,11 +203,8 @@ def solve_working_set(
         slope[i], rise[i], fall[i], diagonal[i], position[i] = 0.0, -np.inf, np.inf, 0.0, i
     for i in range(size):
         member = working[i]
-        local[i], slope[i], diagonal[i] = beta[member], gradient[member], cache[slot_of[member], member]
+        local[i], slope[i], diagonal[i] = beta[member], gradient[member], square[i, i]
         rise[i], fall[i] = _rise(local[i], upper[member], epsilon), _fall(local[i], lower[member], epsilon)
-        row, out = cache[slot_of[member]], square[i]
-        for j in range(size):
-            out[j] = row[np.uint64(working[j])]
 
     steps, i, j, step = 0, 0, 0, 0.0
     while steps < most_steps:
@@ -244,7 +247,24 @@ def solve_working_set(
     for k in range(size):
         member = working[k]
         if local[k] != beta[member]:
-            changed_slots[changed], decreases[changed] = slot_of[member], beta[member] - local[k]
+            changed_members[changed], decreases[changed] = member, beta[member] - local[k]
             beta[member] = local[k]
             changed += 1
     return steps, changed
+
+
+@kernel
+def conclude(
+    box: tuple[Any, ...], targets: np.ndarray, beta: np.ndarray, gradient: np.ndarray, best: float, least: float
+) -> tuple[float, float]:
+    """The intercept, on which the free variables agree, and the objective."""
+    lower, upper, epsilon = box
+    slopes, free, objective = 0.0, 0, 0.0
+    for at in range(len(beta)):
+        objective += beta[at] * (targets[at] + gradient[at]) / 2 - epsilon * abs(beta[at])
+        if _is_free(beta[at], lower[at], upper[at]):
+            slopes, free = slopes + gradient[at] + _rise(beta[at], upper[at], epsilon), free + 1
+    if free:
+        return slopes / free, objective
+    # With one side empty, as when a fold lacks a class, only one of the two is finite.
+    return least if best == -np.inf else best if least == np.inf else (best + least) / 2, objective

@@ -48,7 +48,7 @@ class SVC(KernelMachine, MarginClassifier):
         solutions = self._hold_contests(
             sample,
             self.C * sample.weights,
-            lambda problem, context: self._solve(gram, problem, ranks, context),
+            lambda problems, context: self._solve(gram, problems, ranks, context),
             lambda found, rows, context: gram.expand(one_output(found.coefficients), found.terms, rows, context)[:, 0],
             context,
             most_at_once=int(_ALL_CACHES_BYTES // cache_bytes) + 1,

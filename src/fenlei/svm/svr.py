@@ -28,8 +28,8 @@ class SVR(Regressor, KernelMachine):
         costs = self.C * sample.weights
         problem = Problem(np.arange(len(sample)), sample.y, -costs, costs, float(self.epsilon))
         with serial_blas, shown(context, "SVR", bool(self.verbose)) as context:
-            solution = self._solve(gram, problem, context.random().random(len(sample)), context)
-        self._keep(formula, recipe, sample, [solution])
+            solutions = self._solve(gram, [problem], context.random().random(len(sample)), context)
+        self._keep(formula, recipe, sample, solutions)
 
     def predict_table(self, table: Table, threads: int) -> np.ndarray:
         return self._outputs(table, threads)[:, 0]

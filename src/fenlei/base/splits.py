@@ -1,6 +1,8 @@
 """The split plan: how rows may be held out without flattering a model."""
 
 import dataclasses
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +26,20 @@ class SplitPlan:
         parts, learns_from = self.parts(sample, count, seed)
         splits = ((own[parts], parts == part) for part, own in enumerate(learns_from))
         return [(np.flatnonzero(train), np.flatnonzero(held)) for train, held in splits if train.any() and held.any()]
+
+    def asked(self, cv: Any, sample: Sample, seed: int) -> list[Split]:
+        """A user's `cv`: a number of folds, a splitter, or a list of (training, held-out) rows of the user's table."""
+        if isinstance(cv, int | np.integer) and cv >= 2:
+            splits = self.folds(sample, int(cv), seed)
+        elif isinstance(cv, list | tuple | Iterator):  # rows without weight are not in the sample
+            splits = [(np.flatnonzero(np.isin(sample.rows, a)), np.flatnonzero(np.isin(sample.rows, b))) for a, b in cv]
+        elif hasattr(cv, "get_n_splits"):
+            splits = list(cv.split(sample.rows[:, None], sample.y))
+        else:
+            raise ValueError(f"cv must be a number of folds, at least 2, a splitter or a list of splits, not {cv!r}")
+        if not (splits := [split for split in splits if all(map(len, split))]):
+            raise ValueError("there are too few rows, groups or times to hold any out for cross-validation")
+        return splits
 
     def parts(self, sample: Sample, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Each row's part, and bool[parts, parts]: the parts to learn from when one is held out."""

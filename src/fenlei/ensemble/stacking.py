@@ -9,13 +9,11 @@ import scipy.sparse
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 lazy from sklearn.calibration import CalibratedClassifierCV
-lazy from sklearn.model_selection import check_cv
 
 from fenlei.base.context import FitContext
 from fenlei.base.estimator import Classifier
 from fenlei.base.parameters import fitted
 from fenlei.base.sample import Sample
-from fenlei.base.splits import Split
 from fenlei.ensemble.members import check_member, opinion, validate_members
 from fenlei.ensemble.named import NamedEnsemble, fit_with_own_seed
 from fenlei.linear import LogisticRegression
@@ -47,7 +45,7 @@ class StackingClassifier(NamedEnsemble):
         final = LogisticRegression(standardize=False) if self.final_estimator is None else self.final_estimator
         kept = self._kept(sample)
         check_member(final, needs_weights=bool((sample.weights != sample.repeats).any()))
-        splits = self._splits(sample, context)
+        splits = context.plan.asked(5 if self.cv is None else self.cv, sample, context.seed)
         parts = [*((sample.take(train), sample.table.take(held)) for train, held in splits), (sample, None)]
 
         def fit(task: tuple[Any, tuple[Sample, Table | None]], own: FitContext) -> Any:
@@ -60,19 +58,6 @@ class StackingClassifier(NamedEnsemble):
         self.names_, scored = list(kept), sample.take(np.concatenate([held for _, held in splits]))
         stacked = self._stacked(scored.table, np.vstack([np.hstack(fold) for fold in said]), self._stacked_schema())
         self.final_estimator_ = fit_with_own_seed(final, scored.with_table(stacked), context.child(len(done)))
-
-    def _splits(self, sample: Sample, context: FitContext) -> list[Split]:
-        if self.cv is None or isinstance(self.cv, int | np.integer):
-            splits = context.plan.folds(sample, 5 if self.cv is None else int(self.cv), context.seed)
-        elif hasattr(self.cv, "split") or isinstance(self.cv, str):
-            splits = list(check_cv(self.cv).split(sample.rows[:, None], sample.y))
-        else:  # numbers of the user's rows, of which those without weight are not in the sample
-            splits = [
-                (np.flatnonzero(np.isin(sample.rows, a)), np.flatnonzero(np.isin(sample.rows, b))) for a, b in self.cv
-            ]
-        if not splits:
-            raise ValueError("stacking needs rows to hold out: cv must be at least 2, with as many rows or groups")
-        return splits
 
     def _said_by(self, member: Classifier, table: Table, threads: int) -> np.ndarray:
         """Of two classes, the first's probability adds nothing."""

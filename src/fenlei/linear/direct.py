@@ -80,17 +80,27 @@ class DirectSteps:
         return self._columns
 
     @property
+    def _is_fixed(self) -> bool:
+        return self.objective.is_quadratic and not self.objective.is_penalised  # a penalised fit may hold a rough one
+
+    @property
     def _is_due(self) -> bool:
         """Whether a new Hessian is worth its cost."""
-        if self.objective.is_quadratic and not self.objective.is_penalised:  # a penalised fit may hold a rough one
+        if self._is_fixed:
             return False
         costs, columns = self.objective.costs, self._held_columns
         dense_count = int(np.searchsorted(columns, costs.dense_width + 1))
         cycles = costs.hessian(dense_count, len(columns) - dense_count)
         step = costs.one_pass + costs.factoring(len(columns) * costs.outputs)
-        if not self.objective.is_penalised or cycles < step + 400_000:
+        if cycles < (step + 400_000 if self.objective.is_penalised else step + 100_000):
             return self._age > 0
-        return self._is_slow and self._age * step >= cycles / 3
+        return self._is_slow and (self._age * step >= cycles / 3 or not self.objective.is_penalised)
+
+    def drop_stale(self) -> bool:
+        """Whether the latest step came from the Hessian of an earlier point. If so, the next will not."""
+        is_stale = self._age > 0 and not self.objective.is_quadratic
+        self._hessian = None if is_stale else self._hessian
+        return is_stale
 
     def propose(self, point: Point) -> tuple[np.ndarray, float, float]:
         objective, columns, outputs = self.objective, self.columns(point), self.objective.outputs
@@ -131,7 +141,7 @@ class DirectSteps:
         gain = before.value - after.value
         self._age, self._gain, self._is_slow = self._age + 1, gain, length < 1 or gain > 0.03 * self._gain
         self._damping = self._damping / 1.5 if length == 1 else 1 / float(np.abs(after.at - before.at).max() or 1)
-        if self._is_due or self._hessian is None:
+        if self._is_due or self._hessian is None or self._is_fixed:
             return
         moved = (after.at - before.at)[self._held_columns]
         turned = (after.gradient - before.gradient)[self._held_columns]

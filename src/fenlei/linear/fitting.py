@@ -63,7 +63,8 @@ class Problem:
             at[0] = self.family.intercepts(totals.targets, totals.exposure)
         return at
 
-    def fit(self, data: Data, start: np.ndarray | None = None) -> Fit:
+    def fit(self, data: Data, start: np.ndarray | None = None, is_optimum: bool = False) -> Fit:
+        """`is_optimum` says that `start` is the best in a subspace that should hold the optimum of a ridge problem."""
         sums, family = data.under(self.family), self.family
         objective = self.objective(sums)
         null = objective.point(self.null_model(sums))
@@ -86,7 +87,12 @@ class Problem:
         elif start is None:
             solution = minimise(objective, null, self.settings, gram)
         else:
-            solution = minimise(objective, objective.point(self._fitting(start, objective)), self.settings)
+            point = objective.point(self._fitting(start, objective))
+            pull = point.gradient[1:]  # the penalty's curvature alone limits what is left to gain
+            if is_optimum and np.vdot(pull, pull) / objective.l2 <= self.settings.tolerance / 20 * point.value:
+                solution = Solution(point, np.zeros_like(point.at), 1, True, None)
+            else:
+                solution = minimise(objective, point, self.settings)
         if self.estimates_dispersion:
             family, objective, solution = self._with_dispersion(data, objective, solution)
         totals, loss = objective.sums.totals(), max(solution.point.loss, 0.0)
@@ -174,7 +180,10 @@ class Problem:
         if family.dispersion and not is_joint:  # as in any GLM of a known family
             sums = data.under(dataclasses.replace(family, kind=EXPECTED_NEGATIVE_BINOMIAL))
         at = solution.point.at
-        hessian = gram[:, None, :, None] if family.kind == GAUSSIAN else sums.hessian(at, np.arange(len(at)))
+        if sums is objective.sums and solution.hessian is not None:  # from before a last step that was negligible
+            hessian = solution.hessian.reshape(at.shape * 2)
+        else:
+            hessian = sums.hessian(at, np.arange(len(at)))
         speeds = diverging(solution.last_step, hessian, gram, sums.totals().weight)
         if speeds is not None:
             inference.separating = separating_features(objective, solution, speeds, self.recipe, exact)

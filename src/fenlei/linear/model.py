@@ -17,7 +17,7 @@ from fenlei.linear.families import Family
 from fenlei.linear.fitting import Fit, Problem
 from fenlei.linear.inference import Inference
 from fenlei.linear.path import PenaltyPath, follow_path, strengths
-from fenlei.linear.row_space import row_space_starts
+from fenlei.linear.row_space import row_space_optima
 from fenlei.linear.shard import Design, Shard
 from fenlei.linear.sharded import ShardedData
 from fenlei.linear.solver import Method, Settings
@@ -87,8 +87,8 @@ class LinearModel(Estimator):
         recipe = shard.design.recipe
         if not isinstance(self.alpha, str):
             with serial_blas:
-                starts = self._warm_starts(recipe) or row_space_starts(self._problems(recipe, self.alpha), shard)
-            self._fit_sums(recipe, shard, self.alpha, starts)
+                optima = row_space_optima(self._problems(recipe, self.alpha), shard)
+            self._fit_sums(recipe, shard, self.alpha, optima or self._warm_starts(recipe), bool(optima))
             return
         with serial_blas:
             problems = self._problems(recipe, 0)
@@ -108,10 +108,20 @@ class LinearModel(Estimator):
         data: Any = ShardedData.of(recipe, sample, self._offsets(sample), context)
         self._fit_sums(recipe, data, self.alpha, self._warm_starts(recipe))
 
-    def _fit_sums(self, recipe: MatrixRecipe, data: Data, alpha: float, starts: list[np.ndarray] | None = None) -> None:
+    def _fit_sums(
+        self,
+        recipe: MatrixRecipe,
+        data: Data,
+        alpha: float,
+        starts: list[np.ndarray] | None = None,
+        are_optima: bool = False,
+    ) -> None:
         problems = self._problems(recipe, alpha)
         with serial_blas:
-            fits = [problem.fit(data, starts[index] if starts else None) for index, problem in enumerate(problems)]
+            fits = [
+                problem.fit(data, starts[index] if starts else None, are_optima)
+                for index, problem in enumerate(problems)
+            ]
             self._keep(recipe, alpha, [fit.solution.point.at for fit in fits])
             self._keep_fits(fits)
         self.inference_, self.n_iter_ = [fit.inference for fit in fits], max(fit.solution.steps for fit in fits)

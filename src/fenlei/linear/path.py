@@ -1,14 +1,11 @@
 """The penalty path: fits from a strong penalty to a weak one, each started from the last, scored on held-out rows."""
 
 import dataclasses
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from fenlei.base.context import FitContext
-from fenlei.base.sample import Sample
-from fenlei.base.splits import Split
 from fenlei.linear.fitting import Problem
 from fenlei.linear.shard import Shard
 from fenlei.linear.solver import minimise
@@ -79,26 +76,11 @@ class _Walker:
         return loss
 
 
-def _splits(cv: Any, sample: Sample, context: FitContext) -> list[Split]:
-    """`cv` is a number of folds, a splitter, or a list of (training, held-out) rows of the user's table."""
-    if isinstance(cv, int | np.integer) and cv >= 2:
-        splits = context.plan.folds(sample, int(cv), context.seed)
-    elif isinstance(cv, list | tuple | Iterator):
-        splits = [(np.flatnonzero(np.isin(sample.rows, a)), np.flatnonzero(np.isin(sample.rows, b))) for a, b in cv]
-    elif hasattr(cv, "get_n_splits"):
-        splits = list(cv.split(sample.y, sample.y))
-    else:
-        raise ValueError(f"cv must be a number of folds from 2 up, a splitter or a list of splits, not {cv!r}")
-    if not (splits := [split for split in splits if all(map(len, split))]):
-        raise ValueError("there are too few rows, groups or times to choose alpha by cross-validation")
-    return splits
-
-
 def follow_path(
     problems: list[Problem], shard: Shard, alphas: np.ndarray, cv: Any, may_stop: bool, context: FitContext
 ) -> tuple[PenaltyPath, list[np.ndarray]]:
     """The path, and each problem's coefficients at the strength of the least held-out loss."""
-    splits = _splits(cv, shard.sample, context)
+    splits = context.plan.asked(cv, shard.sample, context.seed)
     alone = dataclasses.replace(shard, context=dataclasses.replace(context, threads=1, progress=None))
     part = alone if len(splits) + 1 >= context.threads else shard
     walkers = [_Walker(problems, part, None), *(_Walker(problems, *map(part.take, split)) for split in splits)]

@@ -50,6 +50,13 @@ class Design:
         lengths = np.diff(self.sparse[0]).astype(np.float64)
         self.entries, self.entry_pairs = len(self.sparse[2]), float(np.square(lengths).sum())
 
+    def columns(self, start: int, stop: int) -> np.ndarray:
+        """Some of the dense ones, in float64."""
+        singles, doubles, steps = self.dense
+        columns = (singles if len(singles) else doubles)[:, start:stop] - steps[0, start + 1 : stop + 1]
+        columns *= steps[1, start + 1 : stop + 1]
+        return columns
+
 
 @dataclasses.dataclass(eq=False)
 class Shard:

@@ -238,3 +238,28 @@ def test_a_spreadsheet_shows_each_value_whole():
     assert re.findall('formatCode="(.*?)"', styles) == ["yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss", "hh:mm:ss"]
     cells = fastexcel.read_excel(content).load_sheet(0).to_polars().row(0)
     assert (cells[0].date(), cells[1], cells[2].time(), *cells[3:]) == (*values, *map(str, unfit))
+
+
+def test_a_sheet_reads_as_its_csv_with_percentages_blank_rows_and_new_errors(read):
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        built_in, own, literal = (book.add_format({"num_format": code}) for code in (9, "0.000%", '0"%"'))
+        sheet.write_row(0, 0, ["a", "b", "c", "d"])
+        for row, (a, b) in {1: (0.07, 0.01234), 3: (-0.25, 0.02345), 4: (1, 0.03456)}.items():
+            sheet.write(row, 0, a, built_in)
+            sheet.write_formula(row, 1, f"={b}", own, b)
+            sheet.write(row, 2, row, literal)
+            sheet.write_formula(row, 3, "=1", None, "#REF!" if row == 3 else row)
+    with zipfile.ZipFile(file) as source, zipfile.ZipFile(spilled := io.BytesIO(), "w") as copy:
+        for name in source.namelist():
+            copy.writestr(name, source.read(name).replace(b"#REF!", b"#SPILL!"))
+    table, expected = read(spilled.getvalue()), read("a,b,c,d\n7%,1.234%,1,1\n,,,\n-25%,2.345%,3,\n100%,3.456%,4,4\n")
+    assert_frame_equal(table, expected)
+    assert table.column_formats == expected.column_formats
+
+
+@pytest.mark.parametrize(("cell", "value"), [("1e+05", 1e5), ("1e-05", 1e-5), ("9" * 20, 1e20)])
+def test_a_number_without_a_mark_is_read_in_batches_as_in_training(read, tmp_path, cell, value):
+    table = read("salary,y\n" + "".join(f"{cell if at == 700 else at},{at % 2}\n" for at in range(1, 1000)))
+    model = GradientBoostingClassifier(n_estimators=1).fit(table.drop("y"), table["y"])
+    assert pl.concat(read_batches(tmp_path / "table", model))["salary"][699] == table["salary"][699] == value

@@ -53,7 +53,12 @@ def _extended(schema: Schema, other: Schema, places: np.ndarray) -> Schema:
         both = vocabularies[column], other.vocabularies[int(places[column])]
         words, characters = (sorted({*a, *b}) for a, b in zip(*map(_terms, both), strict=True))
         vocabularies[column] = Vocabulary(Terms(True, words), Terms(False, characters))
-    return dataclasses.replace(schema, kinds=kinds, categories=categories, vocabularies=vocabularies)
+    spellings = {
+        column: other.spellings[place] for column, place in enumerate(places.tolist()) if place in other.spellings
+    }
+    return dataclasses.replace(
+        schema, kinds=kinds, categories=categories, vocabularies=vocabularies, spellings=spellings | schema.spellings
+    )
 
 
 def grown_schema(schema: Schema, source: Source, categorical: list[int]) -> Schema:

@@ -16,6 +16,7 @@ from fenlei.table.cells import Kind, to_name, to_number
 from fenlei.table.schema import Schema
 from fenlei.table.series import as_numbers
 from fenlei.table.sources import Source, SparseSource, open_source
+from fenlei.table.spelled import read_spelled
 from fenlei.table.typed import Table, read_only
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -170,6 +171,8 @@ class _Reader:
             return self.schema.categories[column].code(cell)
         if kind == Kind.EMPTY:  # no model has learned what a value here means
             return math.nan
+        if column in self.schema.spellings and (read := read_spelled([cell], self.schema.spellings[column], kind)):
+            return read[cell]
         try:
             return to_number(cell, kind)
         except ValueError, OverflowError:
@@ -190,7 +193,10 @@ class _Reader:
                 numbers[feature] = as_numbers(self.source.column(place))
             else:
                 codes, distinct = self.source.factorized(place)
-                coded[feature] = codes, np.array([self._cell(cell, column, kind) for cell in distinct], float)
+                spelling = self.schema.spellings.get(column)
+                read = read_spelled(distinct, spelling, kind) if spelling else {}
+                meanings = [read[cell] if cell in read else self._cell(cell, column, kind) for cell in distinct]
+                coded[feature] = codes, np.array(meanings, float)
         return numbers, coded
 
     def _levels(self, column: int, codes: np.ndarray, cells: list[Any]) -> _Coded:

@@ -12,6 +12,7 @@ from fenlei.table.categories import Categories
 from fenlei.table.cells import DATE_TYPES, MISSING_MARKS, NUMBER_TYPES, Kind, is_missing, to_name
 from fenlei.table.series import as_numbers
 from fenlei.table.sources import Source, SparseSource
+from fenlei.table.spelled import find_spelling
 from fenlei.table.text import Vocabulary, looks_like_text
 
 
@@ -28,6 +29,7 @@ class Schema(Record):
     vocabularies: dict[int, Vocabulary]  # by column
     is_sparse: bool
     formats: dict[str, Any] = dataclasses.field(default_factory=dict)  # how the training file spelled each column
+    spellings: dict[int, str] = dataclasses.field(default_factory=dict)  # by column: how a frame's strings did
 
     @property
     def width(self) -> int:
@@ -100,6 +102,8 @@ class Schema(Record):
         require_indices(self.kinds, len(Kind), "column kinds")
         require(self.names is None or [type(name) for name in self.names] == [str] * self.width, "column names")
         require(all(type(name) is type(spelling) is str for name, spelling in self.formats.items()), "column formats")
+        require(all(type(at) is int and type(spelling) is str for at, spelling in self.spellings.items()), "spellings")
+        require_indices(np.array([0, *self.spellings]), self.width, "spellings")
         for kind, parts, part_type in (
             (Kind.CATEGORY, self.categories, Categories),
             (Kind.TEXT, self.vocabularies, Vocabulary),
@@ -162,6 +166,10 @@ def infer_schema(source: Source, given: Mapping[int, Kind]) -> Schema:
         codes, distinct = source.factorized(column)
         names = [name for name in map(to_name, distinct) if name]
         if kinds[column] < 0:
+            is_unread = schema.name(column) not in formats and all(isinstance(cell, str) for cell in distinct)
+            if is_unread and (found := find_spelling(names, schema.name(column))):
+                schema.spellings[column], kinds[column] = found
+                continue
             kinds[column] = _kind_of_cells(distinct, int((codes >= 0).sum()))
         if kinds[column] == Kind.TEXT:
             schema.vocabularies[column] = Vocabulary.learn(names)

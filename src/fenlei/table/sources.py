@@ -21,6 +21,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _forks_with_polars.extend({"polars"} & sys.modules.keys()))
 
 
+def require_polars_threads() -> None:
+    if _forks_with_polars:
+        raise RuntimeError("Polars would hang in this forked process: start it with 'spawn' or 'forkserver' instead")
+
+
 def float_type(dtype: np.dtype) -> type[np.floating]:
     """The narrower float that loses nothing."""
     return np.float32 if np.can_cast(dtype, np.float32) else np.float64

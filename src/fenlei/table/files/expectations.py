@@ -79,7 +79,7 @@ class Expectations:
                 is_level = kind == Kind.CATEGORY and not MISSING_STRINGS.isdisjoint(schema.categories[column].levels)
                 formats[name] = "verbatim" if is_level else _BY_KIND[kind]
             elif not formats.get(name):
-                formats[name] = _BY_KIND.get(kind)
+                formats[name] = schema.spellings.get(column) or _BY_KIND.get(kind)
         if not MISSING_STRINGS.isdisjoint(getattr(self.model, "classes_", ())):
             formats |= {name: "verbatim" for name, spelling in formats.items() if spelling == "label"}
         return formats

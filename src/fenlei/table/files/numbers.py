@@ -18,6 +18,7 @@ EITHER_MARK = r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # 16.100 may be 16.1 or 16100
 _UNIT = rf"^[-+(]?\s?{_CURRENCY}|(?:\d\s?|^-\s*)([\p{{L}}\p{{Sc}}%°][^\d]{{0,11}})$"
 _MAGNITUDES = {"k": 10**3, "K": 10**3, "M": 10**6, "B": 10**9, "bn": 10**9, "万": 10**4, "亿": 10**8}
 _MAGNITUDE = rf"\s?({'|'.join(_MAGNITUDES)})\s*$"
+_UNMARKED_FLOAT = r"^[-+]?([0-9]+([eE][-+]?[0-9]+)?|(?i:inf|infinity))$"
 _GROUP_MARKS = {WHOLE: "[ '’]", POINT: "[, '’]", COMMA: "[. '’]"}
 _FRACTIONS = {WHOLE: "", POINT: r"(\.\d*)?([eE][-+]?\d+)?", COMMA: r"(,\d*)?([eE][-+]?\d+)?"}
 
@@ -44,6 +45,10 @@ def parse_numbers(cells: pl.Series, convention: str, unit: str) -> tuple[pl.Seri
         parsed = _cast(_bare(rest.str.replace(_MAGNITUDE, ""), convention, ""), convention) * factors
     else:
         parsed = _cast(_bare(rest, convention, unit), convention)
+    if convention == WHOLE and parsed.has_nulls():  # 1e+05, as R writes 100000, has no mark either
+        floats = _cast(rest.str.strip_chars().str.extract(_UNMARKED_FLOAT, 0), POINT)
+        if (parsed.is_null() & floats.is_not_null()).any():
+            values, parsed = values.cast(pl.Float64), parsed.cast(pl.Float64).fill_null(floats)
     unparsed = rest.filter(parsed.is_null())
     return values.scatter(is_unread.arg_true(), parsed), unparsed.filter(~is_missing_value(unparsed))
 

@@ -1,7 +1,5 @@
 """Spreadsheets."""
 
-import io
-import re
 import zipfile
 import zlib
 
@@ -11,19 +9,16 @@ import polars as pl
 from fenlei.table.files.cells import Cells
 from fenlei.table.files.expectations import Expectations, plain_name
 from fenlei.table.files.layout import HEAD_ROWS, Row, find_layout, name_columns, without_empty_columns, without_totals
-from fenlei.table.files.limits import check_shape, check_unpacked
 from fenlei.table.files.notes import warn
 from fenlei.table.files.numbers import EITHER_MARK
+from fenlei.table.files.workbook import mended
 
 _HEADER_ROWS = 20
-_CELL_COST = 8  # the reader needs this many times the memory for a cell that a frame does
 
 
 def read_sheet(data: bytes, sheet: str | int | None, expectations: Expectations) -> Cells:
     try:
-        if data.startswith(b"PK"):
-            _check_size(data)
-        book = fastexcel.read_excel(data)
+        book = fastexcel.read_excel(mended(data) if data.startswith(b"PK") else data)
         sheet = _choose_sheet(book, sheet, expectations)
         grid = _grid(book, sheet)
         point_columns = _point_columns(book, sheet, grid)
@@ -33,25 +28,10 @@ def read_sheet(data: bytes, sheet: str | int | None, expectations: Expectations)
     layout = find_layout(head, expectations)
     names, unnamed = name_columns(layout, grid.width, expectations)
     frame = grid.slice(layout.first_row).rename(dict(zip(grid.columns, names, strict=True)))
-    (frame,) = without_totals([frame.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))])
+    # Blank rows between others stay, as they do in the sheet's CSV, so that predictions line up with the rows.
+    filled = frame.select(pl.any_horizontal(pl.all().str.strip_chars() != "").arg_true()).to_series()
+    (frame,) = without_totals([frame.head(filled[-1] + 1 if len(filled) else 0)])
     return Cells(without_empty_columns(frame, unnamed), point_columns=frozenset(names[at] for at in point_columns))
-
-
-def _check_size(data: bytes) -> None:
-    """The reader allocates the whole rectangle, so one cell in the far corner would take 500 GB."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        check_unpacked(sum(part.file_size for part in archive.infolist()), len(data))
-        for part in archive.namelist():
-            if "sheet" in part and part.endswith(".xml"):
-                xml = archive.read(part)
-                rows = max(map(int, re.findall(rb'<row [^>]*?\br="(\d{1,9})"', xml)), default=0)
-                letters = set(re.findall(rb'<c [^>]*?\br="([A-Z]{1,9})[^>/]*>', xml))
-                columns = max((_column_number(name) for name in letters), default=0)
-                check_shape(rows, columns, len(data), _CELL_COST)
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _choose_sheet(book: fastexcel.ExcelReader, sheet: str | int | None, expectations: Expectations) -> str:

@@ -11,7 +11,7 @@ from fenlei.base.sample import Sample
 from fenlei.base.sharded import client_of, collect
 from fenlei.cluster.connection import results
 from fenlei.ensemble.members import fit_member
-from fenlei.selection.blend import Blend, Learner
+from fenlei.selection.blend import Blend, Learner, Member
 from fenlei.selection.candidates import classes_named
 from fenlei.selection.findings import Finding
 from fenlei.selection.units import some_rows
@@ -54,7 +54,8 @@ def models_for_shards(models: Sequence[Any] | None) -> list[Any]:
 
 def refitted(blend: Blend, sample: Sample, context: FitContext) -> Blend:
     """Each member keeps its settings, its weight and its calibration."""
-    fits = [(member.estimator, context.child(at)) for at, member in enumerate(blend.members)]
+    members = _one_for_each_candidate(blend.members)
+    fits = [(member.estimator, context.child(at)) for at, member in enumerate(members)]
     row_cells = sample.table.dense_count + _CELLS_OF_A_TEXT * len(sample.table.schema.vocabularies)
     if len(sample) * row_cells > MOST_CELLS_ON_ONE_WORKER:
         classifiers = [fit_member(estimator, sample, own) for estimator, own in fits]
@@ -65,9 +66,19 @@ def refitted(blend: Blend, sample: Sample, context: FitContext) -> Blend:
         classifiers = results(client, tasks, context.checkpoint)
     members = [
         dataclasses.replace(member, learners=[Learner([], classifier)])
-        for member, classifier in zip(blend.members, classifiers, strict=True)
+        for member, classifier in zip(members, classifiers, strict=True)
     ]
     return dataclasses.replace(blend, members=members)
+
+
+def _one_for_each_candidate(members: list[Member]) -> list[Member]:
+    """A candidate's refit and its fits on the folds are two members, which one fit on all the rows replaces."""
+    merged: dict[tuple[str, int], Member] = {}
+    for member in members:
+        key = member.name, id(member.estimator)
+        weight = member.weight + (merged[key].weight if key in merged else 0)
+        merged[key] = dataclasses.replace(member, weight=weight)
+    return list(merged.values())
 
 
 def sample_finding(searched_rows: int, rows: int) -> Finding:

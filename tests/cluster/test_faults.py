@@ -1,15 +1,17 @@
 import os
 import signal
 import socket
+import time
 
 import dask.dataframe as dd
 import distributed
 import pytest
 from numpy.testing import assert_array_equal
 
-from fenlei import GradientBoostingClassifier
+from fenlei import AutoClassifier, GradientBoostingClassifier
 from fenlei.cluster import connection
 from fenlei.cluster.residents import Residents
+from fenlei.selection.cluster_runner import ClusterRunner
 
 pytestmark = pytest.mark.whole_program
 
@@ -55,6 +57,52 @@ def test_a_worker_with_another_version_is_named(client):
             pass
     finally:
         client.run(pretend, version, workers=[worker])
+
+
+@pytest.fixture
+def replace_a_worker(client):
+    """Its first call kills a worker, and waits for the next, which has another version."""
+    client.wait_for_workers(2)
+    known = set(client.nthreads())
+
+    class Upgrade(distributed.WorkerPlugin):
+        def setup(self, worker):
+            import fenlei
+
+            self.before = fenlei.__version__
+            fenlei.__version__ = self.before if worker.address in known else "9.9"
+
+        def teardown(self, worker):
+            import fenlei
+
+            fenlei.__version__ = self.before
+
+    def replace():
+        if set(client.nthreads()) == known:
+            kill_a_worker(client)
+        while set(client.nthreads()) <= known:
+            time.sleep(0.1)
+
+    client.register_plugin(Upgrade(), "upgrade")
+    yield replace
+    client.unregister_worker_plugin("upgrade")
+
+
+@pytest.mark.parametrize("is_search", [False, True])
+def test_a_worker_that_joins_with_another_version_is_named(is_search, client, folder, table, replace_a_worker):
+    owner, name = (ClusterRunner, "submit") if is_search else (Residents, "total")
+    method = getattr(owner, name)
+
+    def replace_and_call(*arguments):
+        replace_a_worker()
+        return method(*arguments)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(ConnectionError, match=r"^the worker .* has fenlei 9\.9"):
+        patch.setattr(owner, name, replace_and_call)
+        if is_search:
+            AutoClassifier(models=["bayes"], trials=1).fit(table[::20, :3], table[::20]["grade"], client=client)
+        else:
+            GradientBoostingClassifier(n_estimators=2).fit(folder, "grade")
 
 
 def test_an_unreachable_scheduler_and_one_without_workers(monkeypatch):

@@ -1,12 +1,13 @@
 import json
 
+import distributed
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fenlei
 from cluster.test_faults import kill_a_worker
-from fenlei import AutoClassifier
+from fenlei import AutoClassifier, GradientBoostingClassifier
 from fenlei.cli.main import main
 from fenlei.selection import sampled
 from fenlei.selection.cluster_runner import ClusterRunner
@@ -37,6 +38,29 @@ def test_trials_give_the_model_of_one_machine_though_a_worker_is_killed(client, 
         for name in names
         if "fenlei" in name
     ]
+
+
+def test_a_client_that_is_not_the_default_one(client, folder, monkeypatch):
+    monkeypatch.setattr(sampled, "MOST_ROWS", 500)
+    monkeypatch.setattr(sampled, "MOST_CELLS_ON_ONE_WORKER", 0)
+    model = AutoClassifier(models=[GradientBoostingClassifier(n_estimators=2)], trials=1)
+    with distributed.Client(client.scheduler.address, set_as_default=False) as own, monkeypatch.context() as patch:
+        patch.setattr(distributed.client, "_get_global_client", lambda: None)
+        assert model.fit(folder, "grade", client=own).row_count_ > 500
+
+
+def test_a_winner_of_the_sample_is_fitted_on_all_rows_once(client, folder, monkeypatch):
+    monkeypatch.setattr(sampled, "MOST_ROWS", 500)
+    refitted, searched = sampled.refitted, []
+
+    def note_and_refit(blend, *arguments):
+        searched.extend(blend.members)
+        return refitted(blend, *arguments)
+
+    monkeypatch.setattr(sampled, "refitted", note_and_refit)
+    model = AutoClassifier(models=[GradientBoostingClassifier(n_estimators=2)], trials=1).fit(folder, "grade")
+    assert [(member.weight, len(member.learners)) for member in searched] == [(0.5, 1), (0.5, 5)]
+    assert [(member.weight, len(member.learners)) for member in model.model_.members] == [(1, 1)]
 
 
 def train(capsys, *arguments, status=0):

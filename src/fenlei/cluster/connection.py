@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import logging
 import time
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -15,6 +16,9 @@ type Future = Any
 _SECONDS_TO_CONNECT = 5
 _SECONDS_WITHOUT_WORKERS = 60  # in the middle of a job, when they may be restarting
 SECONDS_BETWEEN_CHECKS = 0.5
+
+# By client: our version when the job started, since the files may change later, and the workers that share it.
+_checked = weakref.WeakKeyDictionary[Client, tuple[str, set[str]]]()
 
 
 def require_dask() -> None:
@@ -47,19 +51,24 @@ def current_client() -> Client:
         raise ValueError("this table is fitted on a Dask cluster: create a distributed.Client first") from None
 
 
+def check_workers(client: Client) -> None:
+    """Each worker must run this very code: between releases, two checkouts share a version number."""
+    _checked.pop(client, None)
+    live_workers(client, _SECONDS_TO_CONNECT)
+
+
 def live_workers(client: Client, patience: float = _SECONDS_WITHOUT_WORKERS) -> dict[str, int]:
-    """Each worker's address and threads."""
+    """Each worker's address and threads. Those that have joined since `check_workers` are checked too."""
     deadline = time.monotonic() + patience
     while not (workers := client.nthreads()):
         if time.monotonic() > deadline:
             raise ConnectionError(f"the cluster at {client.scheduler.address} has no workers")
         time.sleep(0.1)
+    _check_newcomers(client, set(workers))
     return dict(sorted(workers.items()))
 
 
-def check_workers(client: Client) -> None:
-    """Each worker must run this very code: between releases, two checkouts share a version number."""
-
+def _check_newcomers(client: Client, workers: set[str]) -> None:
     def installed() -> str:  # nested, so that it travels whole and runs where fenlei is missing
         import hashlib
         import importlib
@@ -73,25 +82,29 @@ def check_workers(client: Client) -> None:
         digest = hashlib.sha256("".join(sources).encode()).hexdigest()[:8]
         return f"fenlei {getattr(fenlei, '__version__', '')} (source {digest})"
 
-    live_workers(client, _SECONDS_TO_CONNECT)
-    ours = installed()
-    for worker, theirs in client.run(installed, on_error="return").items():
-        if theirs != ours and not isinstance(theirs, OSError):  # one that has just died does no harm
+    ours, passed = _checked.get(client) or _checked.setdefault(client, (installed(), set()))
+    if not (newcomers := sorted(workers - passed)):
+        return
+    for worker, theirs in client.run(installed, workers=newcomers, on_error="return").items():
+        if theirs == ours:
+            passed.add(worker)
+        elif not isinstance(theirs, OSError):  # one that has just died does no harm
             raise ConnectionError(f"the worker at {worker} has {theirs}, and this machine {ours}: install one version")
 
 
 def results(client: Client, futures: Sequence[Future], checkpoint: Callable[[], object] = lambda: None) -> list[Any]:
-    """Dask runs a dead worker's tasks again, but would wait for ever if no worker came back."""
     return [result(client, future, checkpoint) for future in futures]
 
 
 def result(client: Client, future: Future, checkpoint: Callable[[], object] = lambda: None) -> Any:
+    """Dask runs a dead worker's tasks again, but would wait for ever if no worker came back."""
     while not future.done():
         checkpoint()
         try:
-            distributed.wait(future, SECONDS_BETWEEN_CHECKS)
+            future.exception(SECONDS_BETWEEN_CHECKS)  # `distributed.wait` knows only the default client
         except TimeoutError:
             live_workers(client)
+    live_workers(client)  # the task may have run on a newcomer
     try:
         return future.result()
     except distributed.KilledWorker:

@@ -8,7 +8,6 @@ from collections.abc import Collection
 from typing import Any
 
 import cloudpickle
-import distributed
 from sklearn.exceptions import ConvergenceWarning
 
 from fenlei.cluster.connection import Client, Future, check_workers, live_workers, result
@@ -36,19 +35,23 @@ class ClusterRunner:
     def __init__(self, client: Client) -> None:
         check_workers(client)
         self._client, self.slots, self.threads = client, sum(live_workers(client).values()), 1
+        self._one_ended = threading.Event()  # `distributed.wait` knows only the default client
 
     def open(self, workload: Workload) -> None:
         self._loan, self._shared = Loan(self._client, workload), _shared_parts(workload)
 
     def submit(self, unit: Unit) -> Future:
-        return self._loan.submit(_run, unit)
+        ticket = self._loan.submit(_run, unit)
+        ticket.add_done_callback(lambda _: self._one_ended.set())
+        return ticket
 
     def wait(self, tickets: Collection[Future], seconds: float) -> Collection[Future]:
-        try:
-            return distributed.wait(list(tickets), seconds, "FIRST_COMPLETED").done
-        except TimeoutError:
-            live_workers(self._client)
-            return ()
+        self._one_ended.clear()
+        if not any(ticket.done() for ticket in tickets):
+            self._one_ended.wait(seconds)
+        ended = [ticket for ticket in tickets if ticket.done()]
+        live_workers(self._client)  # here a fault of the cluster ends the search; in `result` it fails one candidate
+        return ended
 
     def result(self, ticket: Future) -> Outcome:
         unpickler = pickle.Unpickler(io.BytesIO(result(self._client, ticket)))

@@ -1,3 +1,4 @@
+import dask
 import numpy as np
 import polars as pl
 import pytest
@@ -8,7 +9,8 @@ from fenlei.cluster.connection import connect
 @pytest.fixture(scope="package")
 def client():
     """Real worker processes on loopback, which their nannies restart."""
-    with connect("local") as client:
+    # By default Dask closes a nanny whose worker is down 15 s after any death, as one that is killed twice may be.
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}), connect("local") as client:
         client.cluster.scale(2)
         client.wait_for_workers(2)
         yield client

@@ -1,6 +1,7 @@
 import os
 import signal
 import socket
+import threading
 import time
 
 import dask.dataframe as dd
@@ -10,6 +11,7 @@ from numpy.testing import assert_array_equal
 
 from fenlei import AutoClassifier, GradientBoostingClassifier
 from fenlei.cluster import connection
+from fenlei.cluster.lending import Loan
 from fenlei.cluster.residents import Residents
 from fenlei.selection.cluster_runner import ClusterRunner
 
@@ -38,6 +40,22 @@ def test_a_worker_killed_in_the_middle_of_a_tree_changes_nothing(is_frame, clien
     model.fit(dd.from_pandas(table.to_pandas(), npartitions=4) if is_frame else folder, "grade")
     assert len(asked) > 30
     assert_array_equal(model.predict_proba(table), expected)
+
+
+def test_a_loan_outlasts_workers_that_die_as_it_starts_and_ends(client):
+    def kill_a_worker_before_it_answers():
+        client.wait_for_workers(2)
+        worker = min(client.run(os.getpid).values())
+        os.kill(worker, signal.SIGSTOP)
+        threading.Timer(0.5, os.kill, (worker, signal.SIGKILL)).start()
+
+    kill_a_worker_before_it_answers()
+    with Loan(client, 10) as loan:
+        assert list(loan.in_order(lambda lent, _, item: lent + item, range(3))) == [10, 11, 12]
+        kill_a_worker_before_it_answers()
+    client.wait_for_workers(2)
+    plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
+    assert "fenlei" not in str(plugins)
 
 
 def test_a_worker_with_another_version_is_named(client):

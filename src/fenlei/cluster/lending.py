@@ -1,6 +1,7 @@
 """Lending one large object to every worker, so that it travels to each once, however many tasks use it."""
 
 import collections
+import contextlib
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -37,7 +38,10 @@ class Loan:
 
     def __init__(self, client: Client, lent: Any) -> None:
         self._client, self._name = client, f"fenlei-{uuid.uuid4().hex}"
-        client.register_plugin(_Shelf(lent), self._name)
+        try:
+            client.register_plugin(_Shelf(lent), self._name)
+        except OSError:  # a worker died meanwhile, and Dask did not wait for the others
+            client.register_plugin(_Shelf(lent), self._name)
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
         task = f"fenlei-{uuid.uuid4().hex}"
@@ -61,7 +65,8 @@ class Loan:
             yield result(self._client, under_way.popleft())
 
     def close(self) -> None:
-        self._client.unregister_worker_plugin(self._name)
+        with contextlib.suppress(OSError):  # a worker died meanwhile; the others are told all the same
+            self._client.unregister_worker_plugin(self._name)
 
     def __enter__(self) -> Self:
         return self

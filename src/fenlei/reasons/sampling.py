@@ -34,9 +34,8 @@ def sampled_parts(model: Estimator, table: Table, background: Table, samples: in
     if hasattr(model, "predict_proba"):
         return Parts("probability", *shapley(ask))
     if isinstance(model, MarginClassifier) and not model._is_constant:
-        return Parts("margin", *shapley(functools.partial(model.decision_table, threads=context.threads))).by_class(
-            model
-        )
+        margins = functools.partial(model.decision_table, threads=context.threads)
+        return Parts("margin", *shapley(margins)).by_class(model)
     return Parts("vote", *shapley(ask))
 
 

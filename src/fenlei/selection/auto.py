@@ -168,9 +168,8 @@ class AutoClassifier(Reportable, Classifier):
         class_rows = self.over_all_classes(np.bincount(sample.y, sample.repeats)[None])[0].astype(int).tolist()
         positive = positive_position(self.positive, labels, class_rows)
         stakes = None if self.costs is None else stakes_of_costs(self.costs, labels)[present]
-        unwanted = column_positions(
-            schema.names, schema.width, self.ignore, "ignore"
-        )  # still there, inside an ensemble
+        # Inside an ensemble, the table still has these columns.
+        unwanted = column_positions(schema.names, schema.width, self.ignore, "ignore")
         inspection = inspect(sample, self._ids(sample.table), unwanted, self.find_groups, context)
         sample, context = inspection.sample, dataclasses.replace(context, plan=inspection.plan)
         self.schema_, self.id_columns_ = sample.table.schema, [*map(schema.name, inspection.id_columns)]

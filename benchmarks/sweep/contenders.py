@@ -129,6 +129,8 @@ def scikit_learn(cell):
             model = prepared(build(f"Hist{cell.name}", categorical_features=categorical, **options), cell)
         case "GradientBoostingClassifier" | "GradientBoostingRegressor" | "NegativeBinomialRegressor" | "LMNN":
             return {}
+        case "PoissonRegressor" if is_wide and not shape.is_sparse:  # in float32 its first step overflows, and it stops
+            model = Prepared(build(), lambda X: X.astype(float))
         case "LogisticRegression" | "PoissonRegressor":
             has_small_hessian = shape.columns * cell.classes < 1000
             return solvers("lbfgs", *["newton-cholesky"] * has_small_hessian)

@@ -175,3 +175,13 @@ def test_a_batch_is_predicted_as_its_rows_are():
     X[:, 2] += np.random.default_rng(0).random(700)
     model = GradientBoostingClassifier(n_estimators=20, categorical_features=[0, 1]).fit(X, np.digitize(y, [-1, 1]))
     assert_array_equal(model.predict_proba(X), np.vstack([model.predict_proba(row[None]) for row in X]))
+
+
+def test_a_whole_max_features_is_a_count():
+    X = np.random.default_rng(0).normal(size=(200, 4))
+    count, share, every = (
+        GradientBoostingRegressor(n_estimators=5, max_features=size, random_state=0).fit(X, X[:, 0]).predict(X)
+        for size in (1, 0.25, 1.0)
+    )
+    assert_array_equal(count, share)
+    assert not np.allclose(count, every)

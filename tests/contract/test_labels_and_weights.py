@@ -99,3 +99,16 @@ def test_members_with_other_repeats_do_not_share_their_scaling():
     bagged = fenlei.BaggingClassifier(fenlei.LogisticRegression(), 2, max_samples=30.0, random_state=0).fit(X, y)
     first, second = (member.hyperplanes_.recipe.means for member in bagged.estimators_)
     assert (first != second).all()
+
+
+@pytest.mark.parametrize("labels", [[0.5, 1.5], np.array([1, "a"], object), np.array([3, 7], object)], ids=str)
+def test_score_takes_the_labels_that_fit_takes(labels):
+    X, labels = np.arange(4.0)[:, None], np.asarray(labels)
+    model = fenlei.DecisionTreeClassifier().fit(X, labels[[0, 0, 1, 1]])
+    assert model.score(X, labels[[0, 1, 1, 1]]) == 0.75
+    assert model.score(X, labels[[0, 1, 1, 1]], [1, 7, 1, 1]) == 0.3
+
+
+def test_score_refuses_labels_of_another_type():
+    with pytest.raises(ValueError, match="labels such as '0'"):
+        fenlei.GaussianNB().fit([[0], [1]], [0, 1]).score([[0], [1]], ["0", "1"])

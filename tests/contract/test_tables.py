@@ -1,5 +1,8 @@
 """Every estimator takes a table as it is."""
 
+import types
+
+import narwhals
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -204,3 +207,11 @@ def test_a_column_that_the_first_batch_lacks_is_still_learned_from():
     X, y = numbers(classes=2)
     model = fenlei.LogisticRegression().partial_fit(X[:9] * [np.nan, 1, 1, 1], y[:9], classes=[0, 1])
     assert model.partial_fit(X, y).coef_[0, 0] < 0
+
+
+def test_a_wrapped_frame_is_matched_by_name_or_refused():
+    X, y = mixed()
+    model = fenlei.LogisticRegression().fit(X, y)
+    assert_array_equal(model.predict_proba(narwhals.from_native(X[X.columns[::-1]])), model.predict_proba(X))
+    with pytest.raises(TypeError, match="convert it to pandas or Polars"):
+        model.predict(types.SimpleNamespace(columns=X.columns))

@@ -90,3 +90,12 @@ def test_members_are_tuned_and_replaced_by_name():
 def test_refusals(model, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(*numbers())
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(("name", "options"), [("Voting", {}), ("Voting", {"voting": "soft"}), ("Stacking", {})])
+def test_the_columns_of_transform_have_scikit_learns_names(name, options, classes):
+    X, y = noisy(classes)
+    ours, theirs = (getattr(library, f"{name}Classifier")(FOREIGN, **options) for library in (fenlei, ensemble))
+    frame = ours.set_output(transform="pandas").fit(X, y).transform(X)
+    assert frame.columns.tolist() == theirs.fit(X, y).get_feature_names_out().tolist()

@@ -1,6 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
+from fenlei.compute.exponentials import exp
 from fenlei.compute.jit import kernel
 from fenlei.compute.transpose import transposed
 from fenlei.compute.vectors import (
@@ -8,7 +9,6 @@ from fenlei.compute.vectors import (
     aligned_zeros,
     bits,
     convert,
-    exp,
     fma,
     load,
     maximum,

@@ -165,3 +165,19 @@ def test_bad_requests_name_their_cause():
     ):
         with pytest.raises(ValueError, match=cause):
             action()
+
+
+def test_rows_too_wide_for_one_stretch_of_sums():
+    random = np.random.default_rng(0)
+    X, queries = np.split(random.normal(size=(130, 2501)) * np.repeat([1, 3], [2000, 501]), [120])
+    X[3, 7], queries[0] = 1e4, X[5] + 1e-9
+    assert_nearest(fit(X), queries, cdist(queries, X), 5)
+
+
+@pytest.mark.parametrize("levels", [100, 2000])
+def test_a_large_category_beside_numbers_whether_made_dense_or_not(levels):
+    random = np.random.default_rng(0)
+    codes, numbers = np.arange(2040) % levels, random.normal(size=(2040, 2))
+    X = pd.DataFrame(numbers, columns=["a", "b"]).assign(c=pd.Categorical(codes))
+    points = np.hstack([numbers, np.eye(levels)[codes]])
+    assert_nearest(fit(X[:2000]), X[2000:], cdist(points[2000:], points[:2000]), 5)

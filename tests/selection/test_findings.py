@@ -157,3 +157,18 @@ def test_public_tables_raise_no_false_alarm(public_set, name):
         {"imbalance", "duplicates", "rare_class"} if name != "mushroom" else set()
     )
     assert len(model.schema_.categories) == (X.dtypes == "str").sum() - (name == "sms_spam")
+
+
+def test_a_text_that_arrives_empty():
+    X, y = churn(300)
+    X["notes"] = [f"the customer rang about bill {row} and was {'cross' if row % 3 else 'calm'}" for row in range(300)]
+    model = train(X, y)
+    with warnings.catch_warnings(action="error"):
+        model.predict(X)
+    with pytest.warns(DriftWarning, match="'notes' is 100% missing here, against 0%"):
+        model.predict(X.assign(notes=""))
+
+
+def test_an_id_too_long_for_a_float():
+    X, y = churn(300)
+    assert ("id", "order_id") in kinds(train(X.assign(order_id=2**60 + np.arange(300)), y))

@@ -292,3 +292,12 @@ def test_stopping_early_warns_and_overflow_is_refused():
         assert SVC(max_iter=7).fit(X, y).n_iter_ == 7
     with pytest.raises(ValueError, match="overflow"):
         SVC(kernel="poly", degree=9, gamma=1, standardize=False).fit(X * 1e4, y)
+
+
+def test_many_small_classes_beside_a_large_one_agree_with_libsvm():
+    random = np.random.default_rng(0)
+    y = random.permutation(np.repeat(np.arange(14), [40] * 6 + [600] + [1, 90, 90, 90, 40, 3, 250]))
+    X = random.normal(size=(14, 4))[y] + random.normal(size=(len(y), 4))
+    options = {"gamma": 0.3, "tol": 1e-6, "decision_function_shape": "ovo"}
+    ours, theirs = SVC(standardize=False, **options).fit(X, y), svm.SVC(**options).fit(X, y)
+    assert_allclose(ours.decision_function(X[:50]), theirs.decision_function(X[:50]), atol=1e-3)

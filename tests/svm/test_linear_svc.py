@@ -23,11 +23,11 @@ def table(layout):
     if layout == "tall sparse":
         X = scipy.sparse.random_array((3000, 270), density=0.07, rng=0, format="csr")
         return X, X @ np.random.default_rng(0).normal(size=270) + np.random.default_rng(1).normal(size=3000) > 0
-    X, y = make_classification(300, 290 if layout == "separable" else 12, n_informative=6, random_state=0)
+    X, y = make_classification(300, {"separable": 290, "wide": 1300}.get(layout, 12), n_informative=6, random_state=0)
     return scipy.sparse.csr_array(X) if layout == "narrow sparse" else X, y
 
 
-@pytest.mark.parametrize("layout", ["dense", "separable", "narrow sparse", "tall sparse", "text"])
+@pytest.mark.parametrize("layout", ["dense", "separable", "wide", "narrow sparse", "tall sparse", "text"])
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
 @pytest.mark.parametrize("options", [{"C": 0.3, "intercept_scaling": 2.0}, {"fit_intercept": False}])
 def test_reaches_liblinears_objective(layout, loss, options):

@@ -14,6 +14,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
 
 from fenlei.base.context import FitContext
 from fenlei.base.display import Displayed
@@ -132,7 +133,8 @@ class Estimator(_Fields, Displayed, BaseEstimator):
         classes, targets = self._read_targets(y, len(table), classes)
         if in_shards and sample_weight is None:
             return lean_sample(table, targets, classes)
-        return Sample.of(table, targets, row_weights(sample_weight, len(table)), classes)
+        weights = None if sample_weight is None else row_weights(sample_weight, len(table))
+        return Sample.of(table, targets, weights, classes)
 
     def _given_kinds(self, source: Any) -> dict[int, Kind]:
         """By column, the kinds that the parameters settle."""
@@ -277,6 +279,11 @@ class Classifier(ClassifierMixin, Estimator):
             return scores[:, 0]
         return self.over_all_classes(np.hstack([-scores, scores]) / 2 if len(self.present_) == 2 else scores, -np.inf)
 
+    def constant_scores(self, rows: int, absent: float = -np.inf) -> np.ndarray:
+        """`decision_function` where only one class had any weight."""
+        scores = self.over_all_classes(np.zeros((rows, 1)), absent)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
     def proba_table(self, table: Table, threads: int) -> np.ndarray:
         return self.over_all_classes(np.ones((len(table), 1)) if self._is_constant else self._proba(table, threads))
 
@@ -294,3 +301,20 @@ class Classifier(ClassifierMixin, Estimator):
     def predict(self, X: Any) -> np.ndarray:
         positions = self.predict_table(self.read_table(X), self.threads)
         return self.classes_[positions]
+
+    @available_if(lambda self: hasattr(self, "predict_proba"))
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. scikit-learn's own refuses labels such as 0.5, and numbers beside strings."""
+        guesses = self.predict(X)
+        labels, truth = encode_labels(y, len(guesses), are_rows=False)
+        if {isinstance(label, str) for label in labels}.isdisjoint(isinstance(label, str) for label in self.classes_):
+            raise ValueError(f"y holds labels such as {labels[0]!r}, but the classes are {self.classes_.tolist()}")
+        return float(np.average(guesses == labels[truth], weights=row_weights(sample_weight, len(guesses))))
+
+    @property
+    def n_classes_(self) -> int:
+        return len(self.classes_)

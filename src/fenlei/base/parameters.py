@@ -66,7 +66,8 @@ def _describe(hint: Any) -> str:
 
 def check_parameters(estimator: Any) -> None:
     for field in dataclasses.fields(estimator):
-        if field.init and not _accepts(field.type, value := getattr(estimator, field.name)):
+        is_given = field.init and (value := getattr(estimator, field.name)) is not field.default
+        if is_given and not _accepts(field.type, value):
             raise ValueError(
                 f"{field.name} of {type(estimator).__name__} must be {_describe(field.type)}, not {value!r}"
             )

@@ -35,8 +35,10 @@ class Sample:
     _views: _Views = dataclasses.field(default_factory=_Views)
 
     @classmethod
-    def of(cls, table: Table, y: np.ndarray, weights: np.ndarray, classes: np.ndarray | None) -> Sample:
+    def of(cls, table: Table, y: np.ndarray, weights: np.ndarray | None, classes: np.ndarray | None) -> Sample:
         """Rows of zero weight are left out."""
+        if weights is None:
+            return cls(table, y, ones := np.ones(len(y)), ones, np.arange(len(y)), classes)
         repeats = weights if (weights == np.rint(weights)).all() else np.ones(len(weights))
         return cls(table, y, weights, repeats, np.arange(len(table)), classes).reweighted(weights)
 

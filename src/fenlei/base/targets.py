@@ -41,9 +41,8 @@ def finite_numbers(values: Any, row_count: int, what: str) -> np.ndarray:
             raise ValueError(f"{what} must hold numbers") from None
     if not np.isfinite(numbers).all():
         row = np.flatnonzero(~np.isfinite(numbers))[0]
-        raise ValueError(
-            f"{what} contains {'a missing value (NaN)' if np.isnan(numbers[row]) else 'infinity'} at row {row}"
-        )
+        fault = "a missing value (NaN)" if np.isnan(numbers[row]) else "infinity"
+        raise ValueError(f"{what} contains {fault} at row {row}, counting from 0")
     return np.array(numbers)
 
 

@@ -13,6 +13,7 @@ from fenlei.bayes.densities import lay_bins
 from fenlei.bayes.kernels import Bins, count_bins, find_ranges, sum_dense, sum_sparse
 from fenlei.compute.threads import parallel_blocks, parallel_map
 from fenlei.records import Record, require, require_array, require_indices
+from fenlei.table.matrix import origins_of
 from fenlei.table.schema import Schema
 from fenlei.table.typed import Table, read_only
 
@@ -78,11 +79,8 @@ class BayesCounts(Record):
         dense, is_sparse = dense_cells(table, likelihoods), stays_sparse(table.schema, likelihoods)
         origins = np.zeros(len(likelihoods))
         own = likelihoods[: dense.shape[1]]
-        origins[: len(own)] = np.where(
-            (own == Likelihood.GAUSSIAN.value) | (own == Likelihood.KERNEL.value), dense[0], 0
-        )
-        for feature in np.flatnonzero(np.isnan(origins)):
-            origins[feature] = np.nan_to_num(np.fmin.reduce(dense[:, feature]))
+        is_continuous = (own == Likelihood.GAUSSIAN.value) | (own == Likelihood.KERNEL.value)
+        origins[: len(own)] = np.where(is_continuous, origins_of(dense), 0)
         sizes, widths, lefts = joined_bins(_choose_bins(dense, table.schema, likelihoods, context.threads))
         bins = _bins(likelihoods, sizes, lefts)
         bounds, columns, values = table.sparse_parts

@@ -4,12 +4,12 @@ A feature's `threshold` turns x into 1 if x is above it and 0 if not; NaN leaves
 x in a bin, and its bins are rows bounds[t] … bounds[t + 1] − 1 of one table [bins, classes].
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fenlei.compute.jit import inline, kernel
-from fenlei.compute.vectors import DOUBLE_LANES, fma, load, maximum, splat, store
+from fenlei.compute.vectors import DOUBLE_LANES, bits, fma, load, splat, store, where
 
 PANEL = 4 * DOUBLE_LANES  # rows scored side by side
 _STRIP = 64  # rows that stay in the cache while the tabled features take turns
@@ -138,14 +138,37 @@ def count_bins(dense: np.ndarray, y: np.ndarray, weights: np.ndarray, bins: Bins
 
 
 @kernel
+def smooth_codes(bins: Bins, table: np.ndarray, alpha: float, bounds: np.ndarray, logs: np.ndarray) -> None:
+    """ln((count + α) / (Σ counts + α · codes)) for the features that are codes, which `bounds` may give more of."""
+    for tabled in range(len(bins.features)):
+        counts, own = table[bins.bounds[tabled] : bins.bounds[tabled + 1]], logs[bounds[tabled] : bounds[tabled + 1]]
+        for k in range(0 if bins.is_density[tabled] else table.shape[1]):
+            whole = alpha * len(own)
+            for code in range(len(counts)):
+                whole += counts[code, k]
+            log_whole = np.log(whole)
+            for code in range(len(counts)):
+                own[code, k] = np.log(counts[code, k] + alpha) - log_whole
+            unused = np.log(alpha) - log_whole
+            for code in range(len(counts), len(own)):
+                own[code, k] = unused
+
+
+@kernel
 def add_tabled(dense: np.ndarray, bins: Bins, table: np.ndarray, scores: np.ndarray) -> int:
     """Returns how many cells are no known code, and so were left out."""
     (features, is_density, bounds, lefts), classes, unseen = bins, scores.shape[1], 0
     for top in range(0, len(dense), _STRIP):
         for tabled in range(len(features)):
             feature, first, count = np.uint64(features[tabled]), bounds[tabled], bounds[tabled + 1] - bounds[tabled]
-            searches = is_density[tabled]
-            for row in range(top, min(top + _STRIP, len(dense)) if count else 0):
+            searches, done = is_density[tabled], top
+            while classes == 2 and not searches and done < min(top + _STRIP, len(dense)):  # the usual case, in short
+                code = dense[np.uint64(done), feature]
+                if not 0 <= code < count:
+                    break
+                store(scores, 2 * done, load(scores, 2 * done, 2) + load(table, 2 * (first + np.int64(code)), 2))
+                done += 1
+            for row in range(done, min(top + _STRIP, len(dense)) if count else 0):
                 cell = dense[np.uint64(row), feature]
                 if np.isnan(cell) or not (searches or 0 <= cell < count):
                     unseen += not np.isnan(cell)
@@ -159,42 +182,75 @@ def add_tabled(dense: np.ndarray, bins: Bins, table: np.ndarray, scores: np.ndar
     return unseen
 
 
+@inline
+def _fill_panel(rows: np.ndarray, features: np.ndarray, terms: Terms, is_gaussian: bool, panel: np.ndarray) -> bool:
+    """panel[at] = feature `at` of the rows, less its origin or binarized. Returns whether any cell is missing."""
+    for row in range(len(rows)):
+        cells = rows[row]
+        for at in range(len(features)):
+            panel[at, row] = cells[np.uint64(features[at])]
+    gaps, one, used = False, splat(1.0, PANEL), (1 << len(rows)) - 1
+    for at in range(len(features)):
+        some, feature = load(panel, at * PANEL, PANEL), np.uint64(features[at])
+        gaps |= bits(some != some) & used != 0
+        if is_gaussian:
+            store(panel, at * PANEL, some - terms.origins[feature])
+        elif not np.isnan(terms.thresholds[feature]):
+            threshold = terms.thresholds[feature]
+            store(panel, at * PANEL, where(some > threshold, one, where(some <= threshold, 0.0, some)))
+    return gaps
+
+
+@inline
+def _sum_panel(panel: np.ndarray, features: np.ndarray, terms: Terms, k: int, is_gaussian: bool, gaps: bool) -> Any:
+    """Both flags are constants."""
+    sums = splat(0.0, PANEL)
+    for at in range(len(features)):
+        some, feature = load(panel, at * PANEL, PANEL), np.uint64(features[at])
+        if is_gaussian:
+            z = fma(some, terms.slopes[feature, k], terms.shifts[feature, k])
+            added = sums - z * z
+        else:
+            added = fma(some, terms.slopes[feature, k], sums)
+        sums = where(some == some, added, sums - terms.constants[feature, k]) if gaps else added
+    return sums
+
+
 @kernel
-def score_dense(
-    dense: np.ndarray, gaussian: np.ndarray, linear: np.ndarray, terms: Terms, panel: np.ndarray, scores: np.ndarray
+def add_dense(
+    dense: np.ndarray, features: np.ndarray, is_gaussian: bool, terms: Terms, panel: np.ndarray, scores: np.ndarray
 ) -> None:
-    """scores[rows, classes] = base + the terms of the features listed. `panel` is scratch, [features + 1, PANEL]."""
-    classes, spare = scores.shape[1], len(panel) - 1
+    """scores[rows, classes] += the terms of `features`, all Gaussian or all linear. `panel` is scratch."""
+    spare = len(panel) - 1
     for start in range(0, len(dense), PANEL):
-        count = min(PANEL, len(dense) - start)
-        for row in range(count):
-            cells, gaps = dense[start + row], False
-            for feature in range(len(cells)):
-                panel[feature, row] = cells[feature]
-            for feature in range(len(cells)):
-                gaps |= np.isnan(cells[feature])
-            for k in range(classes):
-                scores[start + row, k] = terms.base[k]
-            for feature in range(len(cells) if gaps else 0):
-                if np.isnan(cells[feature]):
-                    for k in range(classes):
-                        scores[start + row, k] -= terms.constants[feature, k]
-        for feature in gaussian:
-            store(panel, feature * PANEL, load(panel, feature * PANEL, PANEL) - terms.origins[feature])
-        for feature in linear:
-            threshold, cells = terms.thresholds[feature], panel[feature]
-            for row in range(PANEL):
-                cells[row] = 0.0 if np.isnan(cells[row]) else _binarized(cells[row], threshold)
-        for k in range(classes):
-            sums = splat(0.0, PANEL)
-            for feature in gaussian:
-                z = fma(load(panel, feature * PANEL, PANEL), terms.slopes[feature, k], terms.shifts[feature, k])
-                sums -= maximum(z * z, 0.0)  # 0 for a missing cell
-            for feature in linear:
-                sums = fma(load(panel, feature * PANEL, PANEL), terms.slopes[feature, k], sums)
-            store(panel, spare * PANEL, sums)
-            for row in range(count):
-                scores[start + row, k] += panel[spare, row]
+        rows = dense[start : start + PANEL]
+        for first in range(0, len(features), spare):
+            some = features[first : first + spare]
+            gaps = _fill_panel(rows, some, terms, is_gaussian, panel)
+            for k in range(scores.shape[1]):
+                if is_gaussian:
+                    sums = (
+                        _sum_panel(panel, some, terms, k, True, True)
+                        if gaps
+                        else _sum_panel(panel, some, terms, k, True, False)
+                    )
+                else:
+                    sums = (
+                        _sum_panel(panel, some, terms, k, False, True)
+                        if gaps
+                        else _sum_panel(panel, some, terms, k, False, False)
+                    )
+                store(panel, spare * PANEL, sums)
+                for row in range(len(rows)):
+                    scores[np.uint64(start + row), k] += panel[spare, row]
+
+
+@kernel
+def repeat_row(row: np.ndarray, scores: np.ndarray) -> None:
+    """NumPy is slow to fill short rows."""
+    for at in range(len(scores)):
+        for k in range(len(row)):
+            scores[at, k] = row[k]
 
 
 @kernel(reorder=True)

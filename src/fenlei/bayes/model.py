@@ -1,14 +1,13 @@
 """From counts to log likelihoods, and from those to the scores of rows."""
 
 import functools
-import itertools
 from collections.abc import Callable
 
 import numpy as np
 
 from fenlei.bayes.counts import MOST_CODES, BayesCounts, Likelihood, dense_cells, stays_sparse
 from fenlei.bayes.densities import log_densities
-from fenlei.bayes.kernels import PANEL, Bins, Terms, add_sparse, add_tabled, score_dense
+from fenlei.bayes.kernels import PANEL, Bins, Terms, add_dense, add_sparse, add_tabled, repeat_row, smooth_codes
 from fenlei.compute.threads import parallel_blocks
 from fenlei.records import Record, require, require_array
 from fenlei.table.schema import Schema
@@ -16,6 +15,7 @@ from fenlei.table.typed import Table
 
 _TINY = 1e-300  # stands in for a smoothing of zero, so that a row which no class explains still gets probabilities
 _BLOCK_WORK = 1 << 18
+_PANEL_FEATURES = 2048 // PANEL  # half of the first-level cache
 _GLANCE = 64  # features that nearly always show that something varies
 
 
@@ -118,18 +118,19 @@ class BayesModel(Record):
     @functools.cached_property
     def log_table(self) -> tuple[Bins, np.ndarray]:
         """The tabled features' bins for scoring, and their log likelihoods [bins, classes]."""
-        bins, alpha = self.counts.bins, max(self.alpha, _TINY)
-        parts = [(bins.lefts[:0], self.counts.table[:0])]
-        for tabled, (start, stop) in enumerate(itertools.pairwise(bins.bounds.tolist())):
-            counts = self.counts.table[start:stop]
-            if bins.is_density[tabled] or start == stop:
-                parts.append(log_densities(bins.lefts[start:stop], self.counts.widths[tabled], counts, alpha))
-            else:
-                smoothed = np.full((max(len(counts), self.min_categories), counts.shape[1]), alpha)
-                smoothed[: len(counts)] += counts
-                parts.append((np.arange(len(smoothed)), np.log(smoothed) - np.log(smoothed.sum(axis=0))))
-        lefts, logs = zip(*parts, strict=True)
-        return bins._replace(bounds=np.cumsum([*map(len, lefts)]), lefts=np.concatenate(lefts)), np.concatenate(logs)
+        counts, bins, alpha = self.counts, self.counts.bins, max(self.alpha, _TINY)
+        densities = {}
+        for tabled in np.flatnonzero(bins.is_density).tolist():
+            own = slice(*bins.bounds[tabled : tabled + 2])
+            densities[tabled] = log_densities(bins.lefts[own], counts.widths[tabled], counts.table[own], alpha)
+        sizes = np.where(counts.sizes > 0, np.maximum(counts.sizes, self.min_categories), 0)
+        sizes[list(densities)] = [len(lefts) for lefts, _ in densities.values()]
+        bounds = np.append(0, sizes.cumsum())
+        lefts, logs = np.zeros(bounds[-1]), np.empty((bounds[-1], len(counts.totals)))
+        smooth_codes(bins, counts.table, alpha, bounds, logs)
+        for tabled, parts in densities.items():
+            lefts[bounds[tabled] : bounds[tabled + 1]], logs[bounds[tabled] : bounds[tabled + 1]] = parts
+        return bins._replace(bounds=bounds, lefts=lefts), logs
 
     @functools.cached_property
     def _dense_features(self) -> tuple[np.ndarray, np.ndarray]:
@@ -152,11 +153,11 @@ class BayesModel(Record):
             if not self._anything_varies:
                 out[:] = self.log_priors
             else:
-                if len(gaussian) or len(linear):
-                    panel = np.zeros((table.dense_count + 1, PANEL))
-                    score_dense(table.dense[start:stop], gaussian, linear, terms, panel, out)
-                else:
-                    out[:] = terms.base
+                repeat_row(terms.base, out)
+                for features in (gaussian, linear):
+                    if len(features):
+                        panel = np.zeros((min(len(features), _PANEL_FEATURES) + 1, PANEL))
+                        add_dense(table.dense[start:stop], features, features is gaussian, terms, panel, out)
                 if len(tables[1]):
                     unseen = add_tabled(dense[start:stop], *tables, out)
                 if stays_sparse(self.schema, likelihoods):

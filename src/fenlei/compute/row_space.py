@@ -13,7 +13,7 @@ from fenlei.compute.threads import parallel_blocks
 
 _MOST_ROWS = 1000  # past this, X Xᵀ costs more than the passes that it saves
 _FEWEST_COLUMNS, _COLUMNS_PER_ROW = 1000, 4
-_BLOCK_CELLS = 1 << 16
+_BLOCK_CELLS = 1 << 17
 _MOST_PARTS = 8
 _RESOLUTION = 1e-12  # of X Xᵀ, relative to its largest cell
 

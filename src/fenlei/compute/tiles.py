@@ -21,11 +21,13 @@ from numba.extending import intrinsic
 
 from fenlei.compute.jit import kernel
 from fenlei.compute.threads import parallel_blocks
-from fenlei.compute.vectors import FLOAT_LANES, REGISTER_COUNT, Vector, _as_vector, _llvm, address
+from fenlei.compute.transpose import store_transposed
+from fenlei.compute.vectors import FLOAT_LANES, REGISTER_COUNT, Vector, _as_vector, _llvm, address, aligned_zeros, load
 
 TILE_ROWS = 6 if REGISTER_COUNT == 16 else 8
 TILE_WIDTH = 2 * FLOAT_LANES
 
+_STRETCH = 256
 _STARTS = types.UniTuple(types.intp, TILE_ROWS)
 
 
@@ -108,20 +110,28 @@ paired_product_tile = _tile(_add_paired_products)  # on int32 arrays, each eleme
 
 @kernel
 def _fill_panels(rows: np.ndarray, picks: np.ndarray, panels: np.ndarray) -> None:
-    width = panels.shape[2]
+    """By squares of four, and a stretch of the depth at a time, which stays in the cache until it is full."""
+    depth, width = panels.shape[1:]
+    whole, last = depth & -4, len(picks) - 1
     for panel in range(len(panels)):
-        for column in range(width):
-            row = rows[picks[min(panel * width + column, len(picks) - 1)]]
-            for k in range(len(row)):
-                panels[panel, k, column] = row[k]
+        for first in range(0, max(depth, 1), _STRETCH):
+            for column in range(0, width, 4):
+                at = panel * width + column
+                a, b = rows[picks[min(at, last)]], rows[picks[min(at + 1, last)]]
+                c, d = rows[picks[min(at + 2, last)]], rows[picks[min(at + 3, last)]]
+                for k in range(first, min(first + _STRETCH, whole), 4):
+                    four = load(a, k, 4), load(b, k, 4), load(c, k, 4), load(d, k, 4)
+                    store_transposed(four, panels, (panel * depth + k) * width + column, width)
+                for k in range(whole, depth if first == 0 else 0):
+                    out = panels[panel, k, column:]
+                    out[0], out[1], out[2], out[3] = a[k], b[k], c[k], d[k]
 
 
 def pack(rows: np.ndarray, picks: np.ndarray | None = None, width: int = TILE_WIDTH, threads: int = 1) -> np.ndarray:
     """`rows[picks]` as the columns of panels [panels, depth, width]. The last row repeats to fill the last panel."""
     chosen = np.arange(len(rows)) if picks is None else picks
     count, depth = -(-len(chosen) // width), rows.shape[1]
-    raw = np.empty(count * depth * width + 64, rows.dtype)
-    panels = raw[-raw.ctypes.data % 64 // rows.itemsize :][: len(raw) - 64].reshape(count, depth, width)
+    panels = aligned_zeros((count, depth, width), rows.dtype.type, np.empty)
     parallel_blocks(
         lambda start, stop: _fill_panels(rows, chosen[start * width : stop * width], panels[start:stop]),
         count,

@@ -1,5 +1,7 @@
 """Transposing by tiles that stay in the cache, which NumPy does not do."""
 
+from typing import Any
+
 import numpy as np
 
 from fenlei.compute.jit import inline, kernel
@@ -11,16 +13,21 @@ _BLOCK_CELLS = 1 << 18
 
 
 @inline
-def transpose_square(source: np.ndarray, at: int, stride: int, out: np.ndarray, to: int, out_stride: int) -> None:
-    """Four rows of four elements."""
-    r0, r1 = load(source, at, 4), load(source, at + stride, 4)
-    r2, r3 = load(source, at + 2 * stride, 4), load(source, at + 3 * stride, 4)
+def store_transposed(rows: tuple[Any, ...], out: np.ndarray, to: int, out_stride: int) -> None:
+    """Four vectors of four elements."""
+    r0, r1, r2, r3 = rows
     low01, high01 = shuffle(r0, r1, (0, 4, 1, 5)), shuffle(r0, r1, (2, 6, 3, 7))
     low23, high23 = shuffle(r2, r3, (0, 4, 1, 5)), shuffle(r2, r3, (2, 6, 3, 7))
     store(out, to, shuffle(low01, low23, (0, 1, 4, 5)))
     store(out, to + out_stride, shuffle(low01, low23, (2, 3, 6, 7)))
     store(out, to + 2 * out_stride, shuffle(high01, high23, (0, 1, 4, 5)))
     store(out, to + 3 * out_stride, shuffle(high01, high23, (2, 3, 6, 7)))
+
+
+@inline
+def transpose_square(source: np.ndarray, at: int, stride: int, out: np.ndarray, to: int, out_stride: int) -> None:
+    r0, r1 = load(source, at, 4), load(source, at + stride, 4)
+    store_transposed((r0, r1, load(source, at + 2 * stride, 4), load(source, at + 3 * stride, 4)), out, to, out_stride)
 
 
 @kernel

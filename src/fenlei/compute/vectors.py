@@ -5,6 +5,8 @@ lane, and a scalar operand is cast to the element type and repeated. Offsets cou
 contiguous array, whatever its shape.
 """
 
+import ctypes
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -14,8 +16,6 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils, config
 from numba.extending import intrinsic, models, overload, register_model
-
-from fenlei.compute.jit import inline
 
 _I32 = ir.IntType(32)
 _FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -312,22 +312,7 @@ def reinterpret(_: Any, vector: Any, element: Any) -> Any:
     return target(vector, element), lambda _, builder, __, args: builder.bitcast(args[0], target.lowered())
 
 
-@inline
-def exp(x: Any) -> Any:
-    """eˣ on float32 lanes, to 3e-7 relative, with x held to ±87.
-
-    x = k ln 2 + r with |r| ≤ ½ ln 2; eʳ by its Taylor series; 2ᵏ by writing the exponent's bits.
-    """
-    x = minimum(maximum(x, -87.0), 87.0)
-    k = rint(x * 1.4426950408889634)
-    r = fma(k, 2.12194440e-4, fma(k, -0.693359375, x))
-    series = fma(fma(fma(fma(fma(fma(r, 1 / 720, 1 / 120), r, 1 / 24), r, 1 / 6), r, 0.5), r, 1.0), r, 1.0)
-    return series * reinterpret((convert(k, np.int32) + 127) << 23, np.float32)
-
-
-def aligned_zeros(shape: int | tuple[int, ...], dtype: type[np.generic]) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
+def aligned_zeros(shape: int | tuple[int, ...], dtype: type[np.generic], fill: Any = np.zeros) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two. `fill` may be `np.empty`."""
+    raw = fill((math.prod(shape) if isinstance(shape, tuple) else shape) + 64, dtype)
+    return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64)

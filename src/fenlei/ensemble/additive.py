@@ -52,8 +52,7 @@ class AdditiveClassifier(Classifier):
         """F(x): half the log-odds for two classes, and for more a score for each, whose softmax is its probability."""
         table = self.read_table(X)
         if self._is_constant:
-            certain = np.where(self.proba_table(table, 1) > 0, np.inf, -np.inf)
-            return certain[:, 1] if len(self.classes_) == 2 else certain
+            return self.constant_scores(len(table))
         return self._decision(self._scores(table, self.threads))
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:

@@ -24,7 +24,7 @@ def fit_with_own_seed(estimator: Any, sample: Sample, context: FitContext) -> Cl
 
 
 class NamedEnsemble(TransformerMixin, Classifier):
-    """An ensemble writes `_outputs`, besides what every classifier does."""
+    """An ensemble writes `_outputs` and `_output_width`, besides what every classifier does."""
 
     estimators: Any = dataclasses.field(default=None, kw_only=False)  # of (name, classifier or "drop")
 
@@ -77,6 +77,17 @@ class NamedEnsemble(TransformerMixin, Classifier):
         if self._is_constant:
             raise ValueError("only one class had any weight, so no member was fitted")
         return self._outputs(table, self.threads)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Of the columns of `transform`: a member's name, and a number if it says several things."""
+        self.require_fitted()
+        count, own = self._output_width(), type(self).__name__.lower()
+        return np.array(
+            [f"{own}_{name}{at if count > 1 else ''}" for name in self.names_ for at in range(count)], object
+        )
+
+    def _output_width(self) -> int:
+        raise NotImplementedError
 
     def _validate_fitted(self) -> None:
         validate_members(self.estimators_, self.schema_, len(self.present_))

@@ -63,8 +63,11 @@ class StackingClassifier(NamedEnsemble):
         """Of two classes, the first's probability adds nothing."""
         return opinion(member, table, threads)[:, int(len(self.present_) == 2) :]
 
+    def _output_width(self) -> int:
+        return 1 if len(self.present_) == 2 else len(self.present_)
+
     def _stacked_schema(self) -> Schema:
-        count = len(self.estimators_) * (1 if len(self.present_) == 2 else len(self.present_))
+        count = len(self.estimators_) * self._output_width()
         added, schema = np.full(count, Kind.NUMBER, np.int8), self.schema_
         if not self.passthrough:
             return Schema(None, added, {}, {}, False)

@@ -54,13 +54,12 @@ class VotingClassifier(NamedEnsemble):
     def _outputs(self, table: Table, threads: int) -> np.ndarray:
         """Each member's class, as a position in `classes_`, or its probabilities."""
         said = np.array([self.over_all_classes(one) for one in self._opinions(table, threads)])
-        return (
-            said.argmax(axis=2).T
-            if self.voting == "hard"
-            else np.hstack(list(said))
-            if self.flatten_transform
-            else said
-        )
+        if self.voting == "hard":
+            return said.argmax(axis=2).T
+        return np.hstack(list(said)) if self.flatten_transform else said
+
+    def _output_width(self) -> int:
+        return 1 if self.voting == "hard" else len(self.classes_)
 
     def _validate_fitted(self) -> None:
         super()._validate_fitted()

@@ -139,7 +139,8 @@ class DirectSteps:
 
     def learn(self, before: Point, after: Point, length: float) -> None:
         gain = before.value - after.value
-        self._age, self._gain, self._is_slow = self._age + 1, gain, length < 1 or gain > 0.03 * self._gain
+        self._is_slow = length < 1 or gain > (0.03 if self.objective.is_penalised else 0.2) * self._gain
+        self._age, self._gain = self._age + 1, gain
         self._damping = self._damping / 1.5 if length == 1 else 1 / float(np.abs(after.at - before.at).max() or 1)
         if self._is_due or self._hessian is None or self._is_fixed:
             return

@@ -14,6 +14,7 @@ from fenlei.base.parameters import NonNegative, OpenShare, check_parameters, fit
 from fenlei.base.sample import Sample
 from fenlei.compute.exponentials import softmax_rows
 from fenlei.compute.jit import kernel
+from fenlei.compute.probabilities import softmax
 from fenlei.compute.threads import serial_blas
 from fenlei.linear.families import Family
 from fenlei.linear.fitting import Fit
@@ -139,6 +140,10 @@ class LogisticRegression(LinearModel, IncrementalClassifier):
         return logits
 
     def _proba(self, table: Table, threads: int) -> np.ndarray:
+        if self.scheme_ == "binary":
+            return softmax(self.hyperplanes_.outputs(table, threads))
+        if self.scheme_ == "multinomial":
+            return self.hyperplanes_.outputs(table, threads, softmax_rows)
         softmax_rows(logits := self._logits(table, threads))
         return logits
 
@@ -158,8 +163,7 @@ class LogisticRegression(LinearModel, IncrementalClassifier):
         """The linear scores; for "sequential", whose stages are not classes, the log probabilities."""
         table = self.read_table(X)
         if self._is_constant:
-            scores = self.over_all_classes(np.zeros((len(table), 1)), -np.inf)
-            return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+            return self.constant_scores(len(table))
         read = self._logits if self.scheme_ == "sequential" else self.hyperplanes_.outputs
         return self.decision_scores(read(table, self.threads))
 

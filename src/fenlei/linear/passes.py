@@ -50,6 +50,21 @@ def fill_tile(dense: tuple[Any, ...], first: int, count: int, tile: np.ndarray) 
         line[0] = 1
 
 
+@kernel
+def fill_columns(dense: tuple[Any, ...], first: int, out: np.ndarray) -> None:
+    """All rows of the dense columns from `first` on, standardised as in `fill_tile`."""
+    singles, doubles, steps = dense
+    centers, scales = steps[0, first + 1 :], steps[1, first + 1 :]
+    for row in range(len(singles)):
+        cells = singles[row, first:]
+        for column in range(out.shape[1]):
+            out[row, column] = (cells[column] - centers[column]) * scales[column]
+    for row in range(len(doubles)):
+        wide_cells = doubles[row, first:]
+        for column in range(out.shape[1]):
+            out[row, column] = (wide_cells[column] - centers[column]) * scales[column]
+
+
 @inline
 def _score_four(tile: np.ndarray, row: int, planes: np.ndarray, k: int, both: bool, scores: np.ndarray) -> None:
     """Four rows against output k and, if `both` (a constant), against k + 1."""

@@ -12,6 +12,7 @@ from fenlei.base.parameters import NonNegative, fitted
 from fenlei.base.sample import Sample
 from fenlei.base.targets import finite_numbers
 from fenlei.cluster.shards import is_sharded, open_shards
+from fenlei.compute.exponentials import exponentiate
 from fenlei.linear.families import Family
 from fenlei.linear.fitting import Fit
 from fenlei.linear.losses import GAUSSIAN, NEGATIVE_BINOMIAL, POISSON
@@ -60,16 +61,20 @@ class _LinearRegressor(LinearModel, Regressor):
     def _offsets(self, sample: Sample) -> np.ndarray | None:
         return sample.offsets if isinstance(sample, _OffsetSample) else None
 
-    def predict_table(self, table: Table, threads: int, offsets: np.ndarray | float = 0.0) -> np.ndarray:
-        scores = self.hyperplanes_.outputs(table, threads)[:, 0] + offsets
-        return np.exp(np.minimum(scores, _LARGEST_LOG)) if self._has_log_link else scores
+    def predict_table(self, table: Table, threads: int, offsets: np.ndarray | None = None) -> np.ndarray:
+        scores = self.hyperplanes_.outputs(table, threads)
+        if offsets is not None:
+            scores[:, 0] += offsets
+        if self._has_log_link:
+            exponentiate(scores)
+        return scores[:, 0]
 
     def predict(self, X: Any, *, offset: Any = None, exposure: Any = None) -> np.ndarray:
         """Each row's mean. Without `exposure`, that is the rate for one unit of it."""
         table = self.read_table(X)
         is_plain = offset is None and exposure is None
         return self.predict_table(
-            table, self.threads, 0 if is_plain else self._read_offsets(offset, exposure, len(table))
+            table, self.threads, None if is_plain else self._read_offsets(offset, exposure, len(table))
         )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, exposure: Any = None) -> float:

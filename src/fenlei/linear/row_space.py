@@ -13,6 +13,8 @@ from fenlei.table.matrix import MatrixRecipe
 from fenlei.table.schema import Schema
 from fenlei.table.typed import Table
 
+_LARGEST_HESSIAN = 512
+
 
 def row_space_optima(problems: list[Problem], shard: Shard) -> list[np.ndarray] | None:
     """None unless that is the quicker way."""
@@ -30,7 +32,10 @@ def row_space_optima(problems: list[Problem], shard: Shard) -> list[np.ndarray] 
         problem = dataclasses.replace(problem, recipe=narrow.design.recipe)
         sums = narrow.under(problem.family)
         objective = problem.objective(sums)
-        optima.append(minimise(objective, objective.point(problem.null_model(sums)), problem.settings).point.at)
+        is_small = len(objective.free) * objective.outputs <= _LARGEST_HESSIAN
+        settings = dataclasses.replace(problem.settings, method="newton-cholesky" if is_small else "auto")
+        settings = dataclasses.replace(settings, tolerance=settings.tolerance / 1000)  # steps are cheap here
+        optima.append(minimise(objective, objective.point(problem.null_model(sums)), settings).point.at)
     together = np.hstack(optima)
     lifted = np.vstack([together[0], space.lifted(together[1:])])
     return [np.ascontiguousarray(part) for part in np.hsplit(lifted, len(problems))]

@@ -15,7 +15,7 @@ from fenlei.linear.costs import pass_cycles
 from fenlei.linear.families import Family
 from fenlei.linear.grams import DEPTH, WIDTH, add_grams, assemble, choose_entries
 from fenlei.linear.losses import BINOMIAL, DISPERSION, GAUSSIAN, MULTINOMIAL, ROWS
-from fenlei.linear.passes import sweep, sweep_scratch
+from fenlei.linear.passes import fill_columns, sweep, sweep_scratch
 from fenlei.linear.sums import Totals
 from fenlei.table.matrix import MatrixRecipe
 from fenlei.table.typed import Table, csr_parts, read_only
@@ -52,9 +52,7 @@ class Design:
 
     def columns(self, start: int, stop: int) -> np.ndarray:
         """Some of the dense ones, in float64."""
-        singles, doubles, steps = self.dense
-        columns = (singles if len(singles) else doubles)[:, start:stop] - steps[0, start + 1 : stop + 1]
-        columns *= steps[1, start + 1 : stop + 1]
+        fill_columns(self.dense, start, columns := np.empty((max(map(len, self.dense[:2])), stop - start)))
         return columns
 
 

@@ -28,6 +28,8 @@ type Voters = tuple[np.ndarray, ...]
 _CHUNK_CELLS = 1 << 15  # of panels, to stay in the L2 cache while a block of queries passes
 _MOST_CHUNK_PANELS = 16  # for their scores to stay in the L1 cache
 _BLOCK_WORK = 1 << 31  # cells compared between two checkpoints
+_COLUMNS_PER_MEETING = 100  # that tiles compare while a sparse search handles one pair of stored cells
+_MOST_CELLS_MADE_DENSE = 1 << 26
 
 
 class Index:
@@ -73,11 +75,12 @@ class TileIndex(Index):
         self._panels = aligned_zeros((-(-count // TILE_WIDTH), (width + 1) // 2, TILE_WIDTH), np.int32)
         self._sizes = aligned_zeros((len(self._panels), 2, TILE_WIDTH), np.float32)
 
-        def fill(start: int, stop: int) -> None:
-            codes, sizes = self._rounded(self._points[start * TILE_WIDTH : stop * TILE_WIDTH])
+        def fill(start: int, stop: int) -> float:
+            codes, sizes, error = self._rounded(self._points[start * TILE_WIDTH : stop * TILE_WIDTH])
             self._panels[start:stop], self._sizes[start:stop] = pack(codes), pack(sizes[: len(codes)])
+            return error
 
-        parallel_blocks(fill, len(self._panels), (1 << 12) // width + 1, threads)
+        self._error = max(parallel_blocks(fill, len(self._panels), (1 << 12) // width + 1, threads))
         self.holds_every_point = bool(np.isfinite(self._sizes).all())
         self._sizes[-1, 1, (count - 1) % TILE_WIDTH + 1 :] = np.inf
         self._chunk = min(_CHUNK_CELLS // self._panels[0].size + 1, _MOST_CHUNK_PANELS)
@@ -86,15 +89,18 @@ class TileIndex(Index):
         self._chunk_starts = starts[np.argsort(np.arange(len(starts)) * 0.6180339887498949 % 1)]
         self.block = min(max(_BLOCK_WORK // (points.size + 1) // TILE_ROWS, 16), 40) * TILE_ROWS
 
-    def _rounded(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _rounded(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """The sizes run on, for a last tile that is not full."""
         count, width = points.shape
         codes, sizes = np.zeros((count, width + width % 2), np.int16), np.zeros((count + TILE_ROWS, 2), np.float32)
-        round_points(points, self._centre, self._scales, codes, sizes)
-        return codes.view(np.int32), sizes
+        error = round_points(points, self._centre, self._scales, codes, sizes)
+        return codes.view(np.int32), sizes, error
 
-    def _search(self, queries: np.ndarray, found: Found, voters: Voters) -> None:
+    def _search(self, queries: Any, found: Found, voters: Voters) -> None:
         count, k = found[0].shape
+        queries = (
+            queries if isinstance(queries, np.ndarray) else read_only(queries.toarray().astype(np.float64, copy=False))
+        )
         room = count, 2 * k + 2 * TILE_WIDTH
         shortlists = (
             np.empty(room, np.float32),
@@ -105,7 +111,8 @@ class TileIndex(Index):
         )
         block = aligned_zeros((TILE_ROWS, self._chunk * TILE_WIDTH), np.float32)
         fixed = self._panels, self._sizes, self._chunk_starts, (self._points, queries, self._scales)
-        search_tiles(*fixed, *self._rounded(queries), block, shortlists, found, voters)
+        codes, sizes, error = self._rounded(queries)
+        search_tiles(*fixed, codes.ravel(), sizes, max(error, self._error), block, shortlists, found, voters)
 
 
 class TreeIndex(Index):
@@ -187,12 +194,22 @@ class SparseIndex(Index):
         search_sparse(*self._fixed, csr_parts(queries, np.float64), np.zeros(self._count), rankings, found, voters)
 
 
+def _is_quicker_dense(points: scipy.sparse.csr_array) -> bool:
+    """As when numbers stand beside one large category. Two rows meet in a column as often as its share squared."""
+    count, width = points.shape
+    shares = np.bincount(points.indices) / count
+    return count * width <= _MOST_CELLS_MADE_DENSE and width < _COLUMNS_PER_MEETING * (1 + np.square(shares).sum())
+
+
 def build_index(points: Any, scales: np.ndarray, p: float, algorithm: Algorithm, threads: int) -> Index:
     """For the distance (Σ |(x − q) · scale|ᵖ)^(1/p). A tree wins when there are enough rows to split each column."""
-    if scipy.sparse.issparse(points):
-        return SparseIndex(points, scales, p)
     count, width = points.shape
     has_tiles = p == 2 and 0 < width < 1 << 20
+    if scipy.sparse.issparse(points):
+        is_full = has_tiles and _is_quicker_dense(points)
+        if is_full and (index := TileIndex(points.toarray(), scales, threads)).holds_every_point:
+            return index
+        return SparseIndex(points, scales, p)
     widest_tree = math.log2(count) / 2 + 2 if has_tiles else math.log2(count) - 2
     if algorithm == "kd_tree" or (algorithm == "auto" and width < widest_tree):
         return TreeIndex(points, scales, p, threads)

@@ -6,9 +6,10 @@ respect to them. `labels` is the rows' float32 classes, padded with −1.
 
 import numpy as np
 
+from fenlei.compute.exponentials import exp
 from fenlei.compute.jit import inline, kernel
 from fenlei.compute.tiles import TILE_ROWS, TILE_WIDTH, product_tile, row_starts, squared_distance_tile
-from fenlei.compute.vectors import bits, exp, load, minimum, smallest, splat, store, total, where
+from fenlei.compute.vectors import bits, load, minimum, smallest, splat, store, total, where
 
 _CHUNK_CELLS = 1 << 15  # of panels, to stay in the L2 cache while every anchor passes
 _RUN = 16 * TILE_ROWS  # rows whose points and slopes stay in the cache for both products

@@ -34,8 +34,11 @@ class Pairs:
         return cls(X, labels, weights / weights.mean(), context)
 
     def project(self, components: np.ndarray) -> np.ndarray:
-        points = self.X @ components.T
-        return (points - points.mean(axis=0)).astype(np.float32, order="C")
+        return self._centred_points(components).astype(np.float32, order="C")
+
+    def _centred_points(self, components: np.ndarray) -> np.ndarray:
+        points = (components @ self.X.T).T  # the quicker way round, where X is wide
+        return points - points.mean(axis=0)
 
     def in_parts[Result](
         self, points: np.ndarray, function: Callable[[Iterator[tuple[np.ndarray, int]]], Result]
@@ -65,8 +68,7 @@ class Pairs:
         so its diagonal is added, in proportion.
         """
         count, width = self.X.shape
-        points = self.X @ components.T
-        covariances = (self.X.T @ (points - points.mean(axis=0))).T
+        covariances = self._centred_points(components).T @ self.X
         gradient = (covariances + components * (min(width, count) * self._variances)) * (2 / np.sqrt(count))
         return np.vdot(components, gradient) / 2, gradient
 
@@ -103,6 +105,6 @@ class Pairs:
         for more in partial_sums[1:]:
             sums += more
         if both_ways:
-            return sum(losses), 2 * (self.X.T @ (sums[:, width, None] * points - sums[:, :width])).T
+            return sum(losses), 2 * ((sums[:, width, None] * points - sums[:, :width]).T @ self.X)
         half = carried.T @ (sums[:, width, None] / 2 * carried - sums[:, :width])
         return sum(losses), 2 * unit**2 * components @ (half + half.T)

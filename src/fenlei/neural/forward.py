@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from fenlei.compute.draws import random_bits
+from fenlei.compute.exponentials import exp
 from fenlei.compute.jit import inline, kernel
 from fenlei.compute.product import DEPTH, PANEL, add_product, panel_count
-from fenlei.compute.vectors import exp, fma, load, maximum, minimum, prefetch, splat, store, where
+from fenlei.compute.vectors import fma, load, maximum, minimum, prefetch, splat, store, where
 from fenlei.neural.layout import INPUTS, OUTPUTS, READS, START, STRIDE, WRITES
 from fenlei.neural.softmax import write_probabilities
 

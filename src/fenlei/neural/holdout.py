@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from fenlei.compute.exponentials import exp
 from fenlei.compute.jit import kernel
-from fenlei.compute.vectors import exp, lane, load, splat
+from fenlei.compute.vectors import lane, load, splat
 
 # What the logits may be multiplied by. A network grows overconfident long before it stops learning to rank classes.
 SOFTENINGS = (0.92 ** np.arange(16)).astype(np.float32)

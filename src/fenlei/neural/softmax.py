@@ -5,9 +5,10 @@ A single output stands for class 1. The padding beside it, whose logit is always
 
 import numpy as np
 
+from fenlei.compute.exponentials import exp
 from fenlei.compute.jit import inline, kernel
 from fenlei.compute.product import PANEL, panel_count
-from fenlei.compute.vectors import absolute, bits, exp, largest, load, maximum, splat, store, total, where
+from fenlei.compute.vectors import absolute, bits, largest, load, maximum, splat, store, total, where
 
 _LANES = np.arange(PANEL, dtype=np.int32)
 

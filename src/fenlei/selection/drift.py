@@ -1,5 +1,6 @@
 """Whether new rows look like the training rows: a column in another unit, a shifted one, or one that arrives empty."""
 
+import dataclasses
 import functools
 import math
 from typing import Any
@@ -42,8 +43,17 @@ def _shares_below(values: np.ndarray, marks: np.ndarray) -> np.ndarray:
     return np.array(counts) / np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1)
 
 
+def _missing_texts(table: Table) -> dict[int, float]:
+    """A text none of whose terms training saw counts as missing."""
+    return {column: 1 - float(is_filled_text(table, column).mean()) for column in table.schema.vocabularies}
+
+
+def _emptied(now: float, then: float) -> str:
+    return f"is {now:.0%} missing here, against {then:.0%} in training"
+
+
 class Profile(Record):
-    """Of the dense features in training."""
+    """Of the dense features in training, and of how often each text was there."""
 
     rows: int  # that it was taken from
     missing: np.ndarray  # float64[features]: a share of the rows
@@ -51,6 +61,7 @@ class Profile(Record):
     marks: np.ndarray  # float64[_MARKS, features]: their least value, quantiles and greatest
     shares: np.ndarray  # `_shares_below` those
     leaks: np.ndarray  # int64: the columns that were named as likely leaks
+    missing_texts: dict[int, float] = dataclasses.field(default_factory=dict)  # by column: a share of the rows
 
     @classmethod
     def of(cls, table: Table, leaks: list[int]) -> Profile:
@@ -59,7 +70,8 @@ class Profile(Record):
         counts = np.count_nonzero(~np.isnan(values), axis=0).astype(np.int64)
         places = np.arange(_MARKS)[:, None] * np.maximum(counts - 1, 0) // (_MARKS - 1)
         marks, missing = np.take_along_axis(values, places, axis=0), np.isnan(table.dense).mean(axis=0)
-        return cls(len(table), missing, counts, marks, _shares_below(values, marks), np.array(leaks, np.int64))
+        shares = _shares_below(values, marks)
+        return cls(len(table), missing, counts, marks, shares, np.array(leaks, np.int64), _missing_texts(table))
 
     def validate_for(self, schema: Schema) -> None:
         features = len(schema.dense_columns)
@@ -69,6 +81,8 @@ class Profile(Record):
             require_array(array, np.float64, (*shape, features), "profile")
         require_array(self.leaks, np.int64, (None,), "profile")
         require(np.isin(self.leaks, [*schema.dense_columns, *schema.vocabularies]).all(), "profile")
+        require(self.missing_texts.keys() <= schema.vocabularies.keys(), "profile")
+        require(all(isinstance(share, float) for share in self.missing_texts.values()), "profile")
         require_indices(self.counts, self.rows + 1, "profile")
         is_no_level = (schema.level_counts > 0) & ((self.marks < 0) | (self.marks >= schema.level_counts))
         require(not (np.isinf(self.marks) | is_no_level).any(), "profile")
@@ -103,12 +117,17 @@ class Profile(Record):
         has_shifted = np.abs(_shares_below(values, self.marks) - self.shares).max(axis=(0, 1)) > allowed
         has_shifted |= 2 * np.count_nonzero(self._is_far(values), axis=0) > counts
         has_shifted &= schema.kinds[schema.dense_columns] != Kind.DATE
-        has_emptied = missing - self.missing > _LEAST_GAP + _CHANCE * np.sqrt(1 / len(table) + 1 / self.rows)
+        emptying = _LEAST_GAP + _CHANCE * np.sqrt(1 / len(table) + 1 / self.rows)
+        has_emptied = missing - self.missing > emptying
 
-        found = {}
+        changes = {
+            column: _emptied(now, then)
+            for column, now in _missing_texts(table).items()
+            if now - (then := self.missing_texts.get(column, 1.0)) > emptying
+        }
         for feature in np.flatnonzero(has_shifted | has_emptied).tolist():
             if has_emptied[feature]:
-                change = f"is {missing[feature]:.0%} missing here, against {self.missing[feature]:.0%} in training"
+                change = _emptied(missing[feature], self.missing[feature])
             elif schema.level_counts[feature]:
                 change = "has a very different mix of categories than in training"
             else:
@@ -116,7 +135,8 @@ class Profile(Record):
                 change = (
                     f"is typically {now:,.6g} here, against {then:,.6g} in training, as if in another unit or shifted"
                 )
-            found[int(schema.dense_columns[feature])] = "drift", f"{change}. The predictions may be wrong."
+            changes[int(schema.dense_columns[feature])] = change
+        found = {column: ("drift", f"{change}. The predictions may be wrong.") for column, change in changes.items()}
         for column in self.leaks.tolist():
             if self._arrives_empty(table, column):
                 found[column] = "leak", (

@@ -76,6 +76,8 @@ def _numbers_rows(values: np.ndarray, name: str, position: int) -> bool:
     """A measurement can be unique too, so whole numbers need a second sign: their name, or that they count the rows."""
     some = values[:: len(values) // 1000 + 1]
     some = some[~np.isnan(some)]
+    if len(some) and np.abs(some).min() > 2**53 and is_id_name(name):  # as floats, neighbours are no longer distinct
+        return True
     if (some % 1).any() or len(np.unique(some)) < _NEARLY_UNIQUE * len(some):
         return False
     filled = values[~np.isnan(values)]

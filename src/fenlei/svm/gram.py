@@ -70,9 +70,10 @@ class Gram:
             add_rows(block, *terms, 0, block.shape[1], sums)
             outputs[start:stop] = sums[:, : stop - start].T
 
-        parallel_blocks(
-            part, len(columns), min(max(padded(_BLOCK_CELLS // (len(rows) + 1)), 64), 1024), context.threads
-        )
+        size = min(_BLOCK_CELLS // (len(rows) + 1) + 1, 1024)
+        if len(rows) * len(columns) * self.cell_cost > _THREAD_WORK:
+            size = min(size, -(-len(columns) // context.threads))
+        parallel_blocks(part, len(columns), padded(size), context.threads)
         return outputs
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fenlei.compute.exponentials import LOG2_E, exp2
 from fenlei.compute.jit import inline, kernel
 from fenlei.compute.tiles import TILE_ROWS, TILE_WIDTH, picked_starts, product_tile, squared_distance_tile
 from fenlei.compute.vectors import (
@@ -15,7 +16,6 @@ from fenlei.compute.vectors import (
     minimum,
     prefetch,
     prefetch_to_write,
-    reinterpret,
     splat,
     store,
     where,
@@ -28,31 +28,18 @@ STRIP = 4 * TILE_WIDTH  # eight registers: enough chains of operations to hide t
 
 _CHUNK_CELLS = 1 << 15  # of panels, to stay in the L2 cache while every row passes
 _SPAN = 2048  # sums, to stay in the L1 cache
-_LOG2_E = 1.4426950408889634
-_ROUNDER = 1.5 * 2.0**23  # adding it leaves the nearest integer in the low bits
-
-
-@inline
-def _exp2(x: Any) -> Any:
-    """2ˣ for x < 127, to 2e-7 relative. x = k + r; 2ʳ by a minimax polynomial; 2ᵏ by adding to its exponent."""
-    x = maximum(x, -125.0)
-    rounded = x + _ROUNDER
-    r = x - (rounded - _ROUNDER)
-    series = fma(fma(fma(r, 0.001326472641, 0.009671512716), r, 0.05550733748), r, 0.2402224208)
-    series = fma(fma(series, r, 0.6931469776), r, 1.0)
-    return reinterpret(reinterpret(series, np.int32) + (reinterpret(rounded, np.int32) << 23), np.float32)
 
 
 @inline
 def _shaped(inner: Any, shape: int, gamma: np.float32, coef0: np.float32, degree: int) -> Any:
     """The kernel's values from squared distances (RBF) or from dot products."""
     if shape == RBF:
-        return _exp2(inner * (-gamma * _LOG2_E))
+        return exp2(inner * (-gamma * LOG2_E))
     z = fma(inner, gamma, coef0)
     if shape == SIGMOID:  # near zero the quotient cancels, and the series does not
         square = z * z
         series = z * fma(fma(fma(square, -17 / 315, 2 / 15), square, -1 / 3), square, 1.0)
-        return where(absolute(z) < 0.2, series, 1.0 - 2.0 / (_exp2(minimum(z * (2 * _LOG2_E), 100.0)) + 1.0))
+        return where(absolute(z) < 0.2, series, 1.0 - 2.0 / (exp2(minimum(z * (2 * LOG2_E), 100.0)) + 1.0))
     power = splat(np.float32(1), STRIP)
     for _ in range(degree):
         power = power * z

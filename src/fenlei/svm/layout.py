@@ -15,14 +15,14 @@ from fenlei.compute.jit import kernel
 from fenlei.compute.vectors import fma, lane, splat
 from fenlei.svm.gram_loops import RBF, Form
 from fenlei.table.matrix import Matrix
-from fenlei.table.typed import csr_parts, read_only
+from fenlei.table.typed import csr_of, csr_parts, empty_csr_parts, read_only
 
 _DENSE, _THIN, _RARE = range(3)
 
 _THIN_COST = 2.5  # of a cell that is not zero, where a dense one costs 1
 _RARE_SHARE = 0.06
 _LEAST_SAVING = 16  # in dense columns: about what it costs to have any thin ones
-_SAMPLE_ROWS = 256
+_SAMPLE_ROWS, _SAMPLE_CELLS = 256, 1 << 19
 _MOST_THIN_EXPONENT = 4.0  # of γx². Thin distances come from |x|² + |y|² − 2xy, which cancels where x is large
 
 _NO_CELLS = csr_parts(scipy.sparse.csr_array((0, 0)), np.float32)
@@ -47,10 +47,6 @@ class Points:
         """Of one kernel value, where reading a cached one costs 1."""
         thin, rare = self.thin[0][-1], 0 if self.rare is None else self.rare.nnz
         return 3 + (self.dense.shape[1] + (_THIN_COST * thin + 3 * rare) / (len(self) + 1)) / 12
-
-
-def _empty_rows(count: int, cells: int) -> tuple[np.ndarray, ...]:
-    return np.zeros(count + 1, np.int64), np.empty(cells, np.int32), np.empty(cells, np.float32)
 
 
 @kernel
@@ -87,6 +83,24 @@ def _deal_cells(
         thin[3][row] = lane(norm, 0)
 
 
+@kernel
+def _count_departures(dense: np.ndarray, step: int, elects: bool, origins: np.ndarray, counts: np.ndarray) -> None:
+    """Of every `step`-th row, the cells that are not their column's origin. Both arrays start at zero.
+
+    If it `elects`, the origin is the value that most of those cells hold, where there is one (Boyer and Moore, 1991).
+    """
+    for row in range(0, len(dense) if elects else 0, step):
+        for column in range(len(origins)):
+            cell, origin, lead = dense[row, column], origins[column], counts[column]
+            origin = cell if lead == 0 else origin
+            origins[column], counts[column] = origin, lead + np.float32(1 if cell == origin else -1)
+    for column in range(len(origins)):
+        counts[column] = 0
+    for row in range(0, len(dense), step):
+        for column in range(len(origins)):
+            counts[column] += np.float32(dense[row, column] != origins[column])
+
+
 class Layout:
     """Chosen for one float32 matrix, and applied to any with the same columns."""
 
@@ -94,10 +108,12 @@ class Layout:
         dense, sparse, (count, width) = matrix.dense, matrix.sparse, matrix.dense.shape
         gamma = form[1] if form[0] == RBF else 0.0
         largest = np.sqrt(_MOST_THIN_EXPONENT / gamma) if gamma else np.inf
-        sample = np.sort(dense[:: count // _SAMPLE_ROWS + 1], axis=0)
-        # Distances allow any origin, and the median of a column that mostly holds one value is that value.
-        origins = sample[len(sample) // 2] if gamma and count else np.zeros(width, np.float32)
-        shares = np.count_nonzero(sample != origins, axis=0) / max(len(sample), 1)
+        step, (origins, counts) = (
+            count // min(_SAMPLE_ROWS, _SAMPLE_CELLS // (width + 1) + 32) + 1,
+            np.zeros((2, width), np.float32),
+        )
+        _count_departures(read_only(dense), step, gamma > 0, origins, counts)  # distances allow any origin
+        shares = counts / max(-(-count // step), 1)
         if sparse is not None:
             shares = np.append(shares, np.bincount(sparse.indices, minlength=sparse.shape[1]) / max(count, 1))
         kinds = np.where(shares < 1 / _THIN_COST, np.int8(_THIN), np.int8(_DENSE))
@@ -125,11 +141,11 @@ class Layout:
     def arrange(self, matrix: Matrix) -> Points:
         count, sparse = len(matrix), matrix.sparse
         cells = 0 if sparse is None else sparse.nnz
-        thin = *_empty_rows(count, count * len(self._plan[1]) + cells + 1), np.empty(count, np.float32)
+        thin = *empty_csr_parts(count, count * len(self._plan[1]) + cells + 1, np.float32), np.empty(count, np.float32)
         if sparse is None and not self._thin_width:
             return Points(matrix.dense, thin, 0, None)
-        dense, rare = np.zeros((count, self._dense_width), np.float32), _empty_rows(count, cells + 1)
+        dense, rare = np.zeros((count, self._dense_width), np.float32), empty_csr_parts(count, cells + 1, np.float32)
         parts = _NO_CELLS if sparse is None else csr_parts(sparse, np.float32)
         _deal_cells(read_only(matrix.dense), parts, self._plan, dense, thin, rare)
-        rest = None if sparse is None else scipy.sparse.csr_array(rare[::-1], shape=sparse.shape)
+        rest = None if sparse is None else csr_of(rare, sparse.shape[1])
         return Points(dense, thin, self._thin_width, rest)

@@ -103,7 +103,9 @@ class MarginClassifier(Classifier):
             own = [contests[index] for index in meet]
             entered = parts[part]
             if self._is_pairwise:
-                entered = entered[np.bincount(np.ravel(own), minlength=sample.class_count)[sample.y[entered]] > 0]
+                entered = entered[
+                    np.bincount(np.array(own).ravel(), minlength=sample.class_count)[sample.y[entered]] > 0
+                ]
             labels, problems = sample.y[entered], []
             for contest in own:
                 rows = entered[_entrants(labels, contest)]
@@ -154,10 +156,9 @@ class MarginClassifier(Classifier):
 
     def decision_function(self, X: Any) -> np.ndarray:
         table = self.read_table(X)
-        if not self._is_constant:
-            return self.decision_scores(self.decision_table(table, self.threads))
-        scores = self.over_all_classes(np.ones((len(table), 1)), -1.0)
-        return scores[:, 1] if len(self.classes_) == 2 else scores
+        if self._is_constant:
+            return self.constant_scores(len(table), -1.0)
+        return self.decision_scores(self.decision_table(table, self.threads))
 
     def _proba(self, table: Table, threads: int) -> np.ndarray:
         if (sigmoids := self.sigmoids_) is None:

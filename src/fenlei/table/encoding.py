@@ -158,7 +158,10 @@ class _Reader:
     def _cell_by_cell(self, columns: list[int], places: list[int], kinds: list[int]) -> np.ndarray:
         rows = []
         for row in self.source.rows(_FEW_ROWS):
-            values = [self._cell(row[place], *rest) for place, *rest in zip(places, columns, kinds, strict=True)]
+            values = [
+                cell if type(cell := row[place]) is float and not kind else self._cell(cell, column, kind)
+                for place, column, kind in zip(places, columns, kinds, strict=True)
+            ]
             for feature in np.flatnonzero(self.schema.level_counts).tolist() if UNSEEN in values else ():
                 if values[feature] == UNSEEN:
                     values[feature] = math.nan

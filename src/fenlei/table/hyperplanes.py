@@ -113,7 +113,8 @@ class Hyperplanes(Record):
             loop, terms = _along_planes, np.ascontiguousarray(terms.swapaxes(1, 2))
         return lambda cells, outputs: loop(cells, centers, terms, intercepts, outputs)
 
-    def outputs(self, table: Table, threads: int) -> np.ndarray:
+    def outputs(self, table: Table, threads: int, finish: Callable[[np.ndarray], object] | None = None) -> np.ndarray:
+        """[rows, planes]. `finish` may change each block of them while it is in the cache."""
         outputs, (categories, firsts), cells = np.empty((len(table), len(self.weights))), self._levels, table.dense.size
         if table.sparse is not None:
             is_text = self.recipe.term_weights is not None
@@ -127,6 +128,8 @@ class Hyperplanes(Record):
                 _add_levels(dense, categories, firsts, self.weights, out)
             if table.sparse is not None:
                 _add_entries(parts[0][start:], *parts[1:], firsts[-1], self.weights, out)
+            if finish:
+                finish(out)
 
         parallel_blocks(part, len(table), _BLOCK_WORK * len(table) // (cells * len(self.weights) + 1) + 1, threads)
         return outputs

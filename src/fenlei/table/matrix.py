@@ -17,7 +17,7 @@ from fenlei.compute.threads import parallel_blocks
 from fenlei.compute.vectors import DOUBLE_LANES, convert, fma, load, prefetch, splat, store, where
 from fenlei.records import Record, require, require_array, require_indices
 from fenlei.table.schema import Schema
-from fenlei.table.typed import Table, read_only
+from fenlei.table.typed import Table, csr_of, csr_parts, empty_csr_parts, read_only
 
 _BLOCK_CELLS = 1 << 18
 _STRIP_ROWS = 16
@@ -38,7 +38,37 @@ class Matrix:
             return self.dense
         if not self.dense.shape[1]:
             return self.sparse
-        return scipy.sparse.hstack([scipy.sparse.csr_array(self.dense), self.sparse], format="csr")
+        dtype = np.result_type(self.dense.dtype, self.sparse.dtype).type
+        parts = empty_csr_parts(len(self), np.count_nonzero(self.dense) + self.sparse.nnz + 1, dtype)
+        _merge(read_only(self.dense.astype(dtype, copy=False)), csr_parts(self.sparse, dtype), parts)
+        return csr_of(parts, self.dense.shape[1] + self.sparse.shape[1])
+
+
+@kernel
+def _merge(dense: np.ndarray, sparse: tuple[np.ndarray, ...], out: tuple[np.ndarray, ...]) -> None:
+    """`out` has room for one entry more than it gets."""
+    (bounds, columns, values), count = out, np.uint64(0)
+    for row in range(len(dense)):
+        for column in range(dense.shape[1]):
+            columns[count], values[count] = column, dense[row, column]
+            count += np.uint64(dense[row, column] != 0)
+        for at in range(sparse[0][row], sparse[0][row + 1]):
+            columns[count], values[count] = dense.shape[1] + sparse[1][at], sparse[2][at]
+            count += np.uint64(1)
+        bounds[row + 1] = count
+
+
+@kernel
+def _list_levels(dense: np.ndarray, features: np.ndarray, firsts: np.ndarray, out: tuple[np.ndarray, ...]) -> None:
+    """The levels of features[at] are the columns from firsts[at] on."""
+    (bounds, columns, values), count = out, np.uint64(0)
+    for row in range(len(dense)):
+        for at in range(len(features)):
+            code = dense[row, np.uint64(features[at])]
+            if not np.isnan(code):
+                columns[count], values[count] = firsts[at] + np.int64(code), 1
+                count += np.uint64(1)
+        bounds[row + 1] = count
 
 
 @kernel
@@ -74,13 +104,28 @@ def _sum_powers(dense: np.ndarray, weights: np.ndarray, origins: np.ndarray, sum
             sums[3, feature] += missing
 
 
+@kernel
+def _fill_origins(dense: np.ndarray, origins: np.ndarray) -> None:
+    for row in range(len(dense)):
+        gaps = False
+        for feature in range(len(origins)):
+            origins[feature] = dense[row, feature] if np.isnan(origins[feature]) else origins[feature]
+            gaps |= np.isnan(origins[feature])
+        if not gaps:
+            return
+    for feature in range(len(origins)):
+        origins[feature] = 0.0 if np.isnan(origins[feature]) else origins[feature]
+
+
+def origins_of(dense: np.ndarray) -> np.ndarray:
+    """Each feature's first cell. Measured from there, an offset costs no precision and a constant has no spread."""
+    _fill_origins(dense, origins := np.full(dense.shape[1], np.nan))
+    return origins
+
+
 def _power_sums(dense: np.ndarray, weights: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
     """The origins and the sums of `_sum_powers`."""
-    # Measured from one of the feature's own values, an offset costs no precision and a constant has no spread at all.
-    origins = dense[0].astype(np.float64)
-    for feature in np.flatnonzero(np.isnan(origins)):
-        origins[feature] = np.nan_to_num(np.fmin.reduce(dense[:, feature]))
-    weights = read_only(weights)
+    origins, weights = origins_of(dense), read_only(weights)
 
     def block(start: int, stop: int) -> np.ndarray:
         sums = np.zeros((4, dense.shape[1]))
@@ -150,14 +195,16 @@ def _fill_dense(
             for at in range(len(numbers)):
                 cell = dense[row, numbers[at]]
                 out[row, at] = ((means[at] if np.isnan(cell) else cell) - centers[at]) * inverse_scales[at]
-        at = len(numbers)
-        for feature in marked:
-            out[row, at] = np.isnan(dense[row, feature])
-            at += 1
+        marks = out[row, len(numbers) :]
+        for at in range(len(marked)):
+            marks[at] = np.isnan(dense[row, np.uint64(marked[at])])
+        levels, first = marks[len(marked) :], 0
+        for level in range(len(levels)):
+            levels[level] = 0
         for feature in small:
-            for level in range(level_counts[feature]):
-                out[row, at + level] = dense[row, feature] == level
-            at += level_counts[feature]
+            if not np.isnan(dense[row, feature]):
+                levels[np.uint64(first + np.int64(dense[row, feature]))] = 1
+            first += level_counts[feature]
 
 
 class MatrixRecipe(Record):
@@ -259,16 +306,16 @@ class MatrixRecipe(Record):
 
     def _one_hot(self, table: Table, dtype: type[np.floating]) -> scipy.sparse.csr_array:
         counts = self.schema.level_counts[self.large_categories]
-        columns = table.dense[:, self.large_categories] + (np.cumsum(counts, dtype=np.int64) - counts)
-        known = ~np.isnan(columns)
-        bounds = np.concatenate([[0], np.cumsum(known.sum(axis=1))])
-        parts = np.ones(bounds[-1], dtype), columns[known].astype(np.int32), bounds
-        return scipy.sparse.csr_array(parts, shape=(len(table), counts.sum()))
+        parts = empty_csr_parts(len(table), len(table) * len(counts), dtype)
+        _list_levels(table.dense, self.large_categories, np.cumsum(counts, dtype=np.int64) - counts, parts)
+        return csr_of(parts, int(counts.sum()))
 
     def weighted_terms(self, sparse: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
         """Text as (1 + ln count) · idf, each cell of text at unit length. Elsewhere a missing entry becomes zero."""
         if self.term_weights is None:
-            values = np.nan_to_num(sparse.data) if np.isnan(sparse.data).any() else sparse.data
+            if not np.isnan(sparse.data).any():
+                return sparse
+            values = np.nan_to_num(sparse.data)
         else:
             values = (1 + np.log(sparse.data)) * self.term_weights[sparse.indices]
             texts = np.searchsorted(sorted(self.schema.vocabularies), self.schema.sparse_columns[sparse.indices])

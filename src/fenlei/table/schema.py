@@ -146,7 +146,7 @@ def _empty_number_columns(source: Source, kinds: np.ndarray) -> list[int]:
     if source.names is None:
         is_floats = isinstance(source.data, np.ndarray) and source.data.dtype.kind == "f"
         suspects = np.flatnonzero(np.isnan(source.data[:64]).all(axis=0)).tolist() if is_floats else []
-    elif len(suspects := np.flatnonzero(kinds == Kind.NUMBER).tolist()) > 32:
+    elif len(suspects := np.flatnonzero(kinds == Kind.NUMBER).tolist()) > 4:
         first_row = source.rows(1)[0]
         suspects = [column for column in suspects if is_missing(first_row[column])]
     return [

@@ -68,6 +68,8 @@ def as_numbers(series: Series) -> np.ndarray:
 def factorize(series: Series) -> tuple[np.ndarray, list[Any]]:
     """Each row's position among the distinct cells, or −1 if it is missing; and those cells, in no fixed order."""
     codes, distinct = _factorize(series)
+    if {str, int}.issuperset(map(type, distinct)):
+        return codes, distinct
     return _keeping(codes, distinct, ~np.fromiter(map(is_missing, distinct), bool, len(distinct)))
 
 
@@ -83,8 +85,10 @@ def _keeping_used(codes: np.ndarray, cells: Sequence[Any]) -> tuple[np.ndarray, 
     return _keeping(codes, cells, is_used[:-1])
 
 
-def enum_codes(enum: pl.Expr) -> pl.Expr:
-    return enum.to_physical().cast(pl.Int32).fill_null(-1)
+def enum_codes(enum: pl.Series) -> np.ndarray:
+    """−1 where a cell is missing."""
+    codes = enum.to_physical()
+    return (codes.cast(pl.Int32).fill_null(-1) if codes.has_nulls() else codes).to_numpy()
 
 
 def _factorize(series: Series) -> tuple[np.ndarray, list[Any]]:
@@ -96,9 +100,8 @@ def _factorize(series: Series) -> tuple[np.ndarray, list[Any]]:
     if is_from("polars", "Series", series) and isinstance(series.dtype, pl.String | pl.Categorical | pl.Enum):
         enum = series.dtype
         if not isinstance(enum, pl.Enum):
-            enum = pl.Enum(series.unique().drop_nulls().cast(pl.String))
-        codes = pl.select(enum_codes(pl.lit(series).cast(enum))).to_series().to_numpy()
-        return _keeping_used(codes, enum.categories.to_list())
+            series = series.cast(enum := pl.Enum(series.unique().drop_nulls().cast(pl.String)))
+        return _keeping_used(enum_codes(series), enum.categories.to_list())
     if is_from("polars", "Series", series) and series.dtype.is_numeric():
         series = series if series.null_count() and not series.dtype.is_float() else series.to_numpy()
     is_whole = isinstance(series, np.ndarray) and series.dtype.kind in "iu"

@@ -163,18 +163,18 @@ class _PolarsSource(Source):
         return self.data.to_series(position)
 
     def _coded_quickly(self, expected: Mapping[int, list[str]]) -> dict[int, tuple[np.ndarray, list[Any]]]:
-        enums = {
-            at: dtype if isinstance(dtype, pl.Enum) else pl.Enum(levels)
-            for at, levels in expected.items()
-            if isinstance(dtype := self._dtypes[at], pl.String | pl.Categorical | pl.Enum)
-            and len(levels) <= self.row_count
+        dtypes = {at: self._dtypes[at] for at, levels in expected.items() if len(levels) <= self.row_count}
+        coded = {
+            at: (enum_codes(self.column(at)), dtype.categories.to_list())
+            for at, dtype in dtypes.items()
+            if isinstance(dtype, pl.Enum)
         }
-        cast = self.data.select(pl.nth(at).cast(enum, strict=False) for at, enum in enums.items())
-        return {
-            at: (codes.to_numpy(), enum.categories.to_list())
-            for (at, enum), known, codes in zip(enums.items(), cast, cast.select(enum_codes(pl.all())), strict=True)
-            if known.null_count() == self.column(at).null_count()  # or some cell is none of the levels
-        }
+        if strings := [at for at, dtype in dtypes.items() if isinstance(dtype, pl.String | pl.Categorical)]:
+            cast = self.data.select(pl.nth(at).cast(pl.Enum(expected[at]), strict=False) for at in strings)
+            for at, known in zip(strings, cast, strict=True):
+                if known.null_count() == self.column(at).null_count():  # or some cell is none of the levels
+                    coded[at] = enum_codes(known), expected[at]
+        return coded
 
     def numbers(self, positions: np.ndarray) -> Any:
         if not self._is_all(positions) and len(positions) < _MANY_COLUMNS:
@@ -247,6 +247,8 @@ def open_source(data: Any) -> Source:
         return _from_mappings([data]) if is_row else _from_columns(data)
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         return _from_mappings(data)
+    if is_from("narwhals", "DataFrame", data) or is_from("narwhals", "LazyFrame", data):
+        return open_source(data.to_native())
     if is_from("pandas", "DataFrame", data):
         return _PandasSource(data, data.shape, data.columns.tolist())
     if is_from("polars", "LazyFrame", data):
@@ -256,6 +258,10 @@ def open_source(data: Any) -> Source:
     if is_from("polars", "DataFrame", data):
         return (_ForkedPolarsSource if _forks_with_polars else _PolarsSource)(data, data.shape, data.columns)
     is_sparse = scipy.sparse.issparse(data)
+    if hasattr(data, "columns"):  # as an array it would lose its names, and be matched by position
+        raise TypeError(
+            f"a {type(data).__module__}.{type(data).__name__} cannot be read: convert it to pandas or Polars"
+        )
     data = data if is_sparse else as_series(data)
     if len(data.shape) != 2:
         raise ValueError(

@@ -23,6 +23,18 @@ def csr_parts(matrix: scipy.sparse.csr_array, dtype: type[np.floating]) -> tuple
     return bounds, columns, values
 
 
+def empty_csr_parts(rows: int, room: int, dtype: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For a kernel to fill with up to `room` entries."""
+    return np.zeros(rows + 1, np.int64), np.empty(room, np.int32), np.empty(room, dtype)
+
+
+def csr_of(parts: tuple[np.ndarray, ...], width: int) -> scipy.sparse.csr_array:
+    bounds, columns, values = parts
+    count = int(bounds[-1])
+    bounds = bounds.astype(np.int32) if count < 2**31 else bounds  # or SciPy would widen the columns to match
+    return scipy.sparse.csr_array((values[:count], columns[:count], bounds), shape=(len(bounds) - 1, width))
+
+
 class Table:
     """Features 0 … dense_count − 1 are `dense`, and the rest `sparse`. NaN is missing, and nothing is infinite."""
 

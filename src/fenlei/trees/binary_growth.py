@@ -150,22 +150,20 @@ def _search(
     rows, features, dense_count = growth.rows[start:stop], growth.features, len(keys.is_category)
     best, best_score, best_gap = Split(LEAF + 0, 0.0, 0.0, 0, 0, 0, 0), -np.inf, 0.0
     tried, soft, tries_all = 0.0, len(targets.numbers) > 0, rules.max_features >= len(features)
-    cells = len(rows) * (len(keys.row_features) / keys.row_count)
+    survey, cells = growth.survey, len(rows) * (len(keys.row_features) / keys.row_count)
     is_surveyed = len(keys.zero_keys) > 0 and (tries_all or cells < _SURVEYED_CELLS_PER_TRY * rules.max_features)
     if is_surveyed:
-        count = take_survey(growth.survey, bench, keys, rows, node.classes, node.weight, soft, node.entropy)
-        features = growth.survey.listed[:count]
-    absent_draws = (len(growth.features) - len(features)) / max(len(features), 1)  # for each one that is made
+        take_survey(survey, bench, keys, rows, node.classes, node.weight, soft, node.entropy)
+        features = survey.listed[: survey.length[0]] if tries_all else features
     for drawn in range(len(features)):
         if tried >= rules.max_features and best.feature != LEAF:
             break
         if not tries_all:
-            tried += absent_draws / _SPARSE_DRAWS_PER_FEATURE
             other = drawn + random_below(seed, 2 * drawn, len(features) - drawn)
             features[drawn], features[other] = features[other], features[drawn]
         feature = features[drawn]
-        if is_surveyed and growth.survey.ceilings[feature] < best_score - 2 * node.tolerance:
-            tried += 1
+        if is_surveyed and (not survey.stored[feature] or survey.ceilings[feature] < best_score - 2 * node.tolerance):
+            tried += 1 if survey.stored[feature] else 1 / _SPARSE_DRAWS_PER_FEATURE
             continue
         is_sparse, entries, least, most = feature >= dense_count, 0, 0, 0
         if not growth.constant_in[feature, 0] <= start < stop <= growth.constant_in[feature, 1]:

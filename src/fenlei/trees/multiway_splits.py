@@ -171,9 +171,10 @@ def choose_test(
 ) -> int:
     """The feature to test, or LEAF. Unpruned, C4.5 also takes a threshold that its guards refuse, if it is perfect."""
     class_count = (len(ratings.known) - 4) * method.is_c45
-    survey, features = ratings.survey, ratings.survey.listed
+    survey = ratings.survey
     if len(keys.zero_keys):
-        features = features[: take_survey(survey, bench, keys, rows, classes, weight, np.False_, np.True_)]
+        take_survey(survey, bench, keys, rows, classes, weight, np.False_, np.True_)
+    features = survey.listed[: survey.length[0]]
     while True:
         floor = -np.inf  # C4.5 needs every gain, for their average
         for feature in features:

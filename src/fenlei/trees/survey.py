@@ -14,18 +14,19 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from fenlei.compute.exponentials import LOG2_E
 from fenlei.compute.jit import kernel
 from fenlei.compute.vectors import bits, load, splat, store
 from fenlei.table.ranks import Keys, Ranks
 from fenlei.trees.tallies import Bench
 
 _LANES = 32
-_LOG2_E = 1.4426950408889634
 _ROUNDING = 1 + 1e-9
 
 
 class Survey(NamedTuple):
     listed: np.ndarray  # the dense features, then in order the sparse ones that have a stored cell in the node
+    length: np.ndarray  # int64[1]: of that list
     stored: np.ndarray  # by feature: W, or ∞ for a dense one
     ceilings: np.ndarray  # by feature: the most that it can gain
     sums: np.ndarray  # [sparse features, 2]; zero between uses, like `is_present`
@@ -37,21 +38,21 @@ class Survey(NamedTuple):
 def new_survey(ranks: Ranks, class_count: int) -> Survey:
     count, sparse_count = ranks.feature_count, len(ranks.keys.zero_keys)
     scratch = np.zeros((sparse_count, 2)), np.zeros(sparse_count + _LANES, np.uint8), np.empty(class_count), np.empty(2)
-    return Survey(np.arange(count), *np.full((2, count), np.inf), *scratch)
+    return Survey._make([np.arange(count), np.array([count]), *np.full((2, count), np.inf), *scratch])
 
 
 @kernel
 def take_survey(
     survey: Survey, bench: Bench, keys: Keys, rows: np.ndarray, classes: int, weight: float, soft: bool, entropy: bool
-) -> int:
-    """Of the node that is loaded on the bench. `soft` is for a number target. Returns the length of `listed`."""
+) -> None:
+    """Of the node that is loaded on the bench. `soft` is for a number target."""
     count = dense_count = len(keys.is_category)
     squares = 0.0
     for label in range(classes):
         squares += (bench.totals[label] / weight) ** 2
     for label in range(classes):
         share = bench.totals[label] / weight
-        survey.by_class[label] = (1 - share) * _LOG2_E - np.log2(share) if entropy else 1 - 2 * share + squares
+        survey.by_class[label] = (1 - share) * LOG2_E - np.log2(share) if entropy else 1 - 2 * share + squares
     for place in range(len(rows)):
         if soft:
             term = 2 * (bench.shares[place] - bench.totals[1] / weight) ** 2
@@ -60,11 +61,11 @@ def take_survey(
         survey.pair[0], survey.pair[1] = bench.weights[place], bench.weights[place] * term
         pair = load(survey.pair, 0, 2)
         for entry in range(np.uint64(keys.row_bounds[rows[place]]), np.uint64(keys.row_bounds[rows[place] + 1])):
-            feature = np.uint32(keys.row_features[entry])
-            store(survey.sums, 2 * feature, load(survey.sums, 2 * feature, 2) + pair)
-            survey.is_present[feature] = 1
-    for feature in range(dense_count):  # a search may have shuffled them
-        survey.listed[feature] = feature
+            column = np.uint32(keys.row_features[entry])
+            store(survey.sums, 2 * column, load(survey.sums, 2 * column, 2) + pair)
+            survey.is_present[column] = 1
+    for earlier in survey.listed[dense_count : survey.length[0]]:
+        survey.stored[earlier] = 0.0
     for first in range(0, len(survey.sums), _LANES):
         present = bits(load(survey.is_present, first, _LANES) != 0)
         store(survey.is_present, first, splat(np.uint8(0), _LANES))
@@ -73,10 +74,10 @@ def take_survey(
             stored, terms, feature = survey.sums[sparse, 0], survey.sums[sparse, 1], sparse + np.uint64(dense_count)
             store(survey.sums, 2 * sparse, splat(0.0, 2))
             if entropy:
-                ceiling = terms + stored * stored * (_LOG2_E / weight)
+                ceiling = terms + stored * stored * (LOG2_E / weight)
             else:
                 ceiling = terms * weight / (weight - stored) if stored < 0.999 * weight else np.inf
             survey.listed[np.uint64(count)] = feature
             survey.stored[feature], survey.ceilings[feature] = stored * _ROUNDING, ceiling * _ROUNDING
             count, present = count + 1, present & (present - 1)
-    return count
+    survey.length[0] = count

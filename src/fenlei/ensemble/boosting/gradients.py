@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from fenlei.compute.draws import random_bits
+from fenlei.compute.exponentials import exp
 from fenlei.compute.jit import inline, kernel
 from fenlei.compute.vectors import (
     absolute,
     convert,
-    exp,
     load,
     maximum,
     minimum,

@@ -39,7 +39,7 @@ class GradientBoosting(Estimator):
     l2_regularization: NonNegative | Auto = "auto"
     min_split_gain: NonNegative = 0.0
     subsample: Share | Auto = "auto"
-    max_features: Share | Literal["auto", "sqrt", "log2"] | None = "auto"
+    max_features: Count | Share | Literal["auto", "sqrt", "log2"] | None = "auto"
     split_noise: Annotated[float, Between(0, 1, "[]")] | Auto = "auto"
     max_bins: Annotated[int, Between(2, MOST_BINS, "[]")] | Auto = "auto"
     category_pairs: bool | Auto = "auto"
@@ -152,7 +152,9 @@ class GradientBoosting(Estimator):
         given = {name: getattr(self, name) for name in vars(defaults) if getattr(self, name) != "auto"}
         features = max(sample.table.feature_count, 2)
         shares = {None: 1.0, "sqrt": features**-0.5, "log2": np.log2(features) / features}
-        if "max_features" in given:
+        if isinstance(self.max_features, int | np.integer):
+            given["max_features"] = min(self.max_features / sample.table.feature_count, 1.0)
+        elif "max_features" in given:
             given["max_features"] = shares.get(given["max_features"], given["max_features"])
         if self.max_leaf_nodes is None:
             given["max_leaf_nodes"] = min(2 ** min(self.max_depth or 31, 31), _NO_LIMIT)

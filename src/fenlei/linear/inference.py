@@ -33,7 +33,10 @@ class Inference(Record):
         require(isinstance(self.collinear, dict) and isinstance(self.separating, list), "inference")
         positions = [0, *self.collinear, *(other for others in self.collinear.values() for other in others)]
         require_indices(np.array(positions), recipe.width + 1, "collinear columns")
-        require(set(self.separating) <= set(range(len(recipe.schema.feature_columns))), "separating columns")
+        require(
+            all(feature in range(len(recipe.schema.feature_columns)) for feature in self.separating),
+            "separating columns",
+        )
         if self.errors is not None:
             require_array(self.errors, np.float64, (recipe.width + 1, max(outputs - 1, 1)), "standard errors")
 

@@ -71,7 +71,7 @@ class Explainer:
         classes, predicted = None, np.zeros(len(table), np.intp)
         if isinstance(model, Classifier):
             classes, predicted = model.classes_.tolist(), model.predict_table(table, context.threads)
-        names, cells, words = [table.schema.name(column) for column in columns], Cells(source, table, columns), {}
+        names, cells, words = [*map(table.schema.name, columns.tolist())], Cells(source, table, columns), {}
         for place in np.flatnonzero(table.schema.kinds[columns] == Kind.TEXT).tolist():
             texts = [to_name(cells.value(row, place)) for row in range(len(table))]
             words[names[place]] = telling_words(model, table, predicted, int(columns[place]), texts, context)

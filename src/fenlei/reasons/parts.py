@@ -10,6 +10,14 @@ from fenlei.base.estimator import Classifier
 type Scale = Literal["probability", "vote", "log odds", "margin", "score", "prediction", "log prediction"]
 
 
+def _for_both(of_second: np.ndarray) -> np.ndarray:
+    """Broadcasting over a last axis of two would take five times as long."""
+    both = np.empty((*of_second.shape[:2], 2))
+    np.negative(of_second, out=both[..., :1])
+    both[..., 1:] = of_second
+    return both
+
+
 @dataclasses.dataclass(eq=False)
 class Parts:
     """A row's output is `baseline` plus its contributions."""
@@ -25,7 +33,7 @@ class Parts:
             if len(baseline) == 2:
                 baseline, contributions = np.diff(baseline), np.diff(contributions)
             scale = "log odds" if scale == "score" else scale
-            baseline, contributions = baseline * [-1, 1], contributions * [-1, 1]
+            baseline, contributions = baseline * [-1, 1], _for_both(contributions)
         elif scale == "margin":
             scale = "score"
         wide = model.over_all_classes(contributions.reshape(-1, len(baseline))).reshape(*contributions.shape[:2], -1)

@@ -76,7 +76,7 @@ class _Sample:
 
 
 def _score(model: Classifier | Regressor, frame: pl.DataFrame, threads: int) -> _Scored:
-    table = encode(model.schema_, open_source(frame))
+    table = encode(model.schema_, frame, threads=threads)
     columns = _columns(model, table, threads)
     taken = {column.name for column in columns}
     ids = [frame[name].alias(f"input_{name}" if name in taken else name) for name in id_names(model, frame)]

@@ -31,6 +31,7 @@ from fenlei.trees.steps import (
 NARROW_ROW_BYTES = 256  # such rows are fetched ahead, whole
 _ROWS_AHEAD = 32
 _SLOTS = 128
+_DEEP_TREE = 500  # nodes
 _ROOM = _SLOTS + 8
 _GROUP_PAIRS = 2048  # trees are walked together until they make this many pairs
 _NODES_PER_PAIR_WORTH_A_PREFETCH = 16
@@ -42,7 +43,7 @@ class Slots(NamedTuple):
     nodes: np.ndarray  # int32
     origins: np.ndarray  # where the pair's row starts among the cells
     pairs: np.ndarray
-    irregular: np.ndarray  # a list of the slots whose step needs more than its word
+    listed: np.ndarray  # the slots whose step needs more than its word, and later those at a leaf
     steps: np.ndarray  # int64, two to a slot
     cells: np.ndarray  # float64
 
@@ -91,10 +92,10 @@ def _settle_irregular(slots: Slots, count: int, bitsets: np.ndarray, nodes: Node
     """Replace each step that has a bitset, or that halts at a missing cell, by a plain one with the same outcome."""
     listed = np.uint64(0)
     for slot in range(count):
-        slots.irregular[listed] = slot
+        slots.listed[listed] = slot
         listed += np.uint64(slots.steps[np.uint64(2 * slot + 1)] & (1 << HAS_BITSET | 1 << MISSING_HALTS) != 0)
     for at in range(listed):
-        own = np.uint32(slots.irregular[at])
+        own = np.uint32(slots.listed[at])
         at_word, at_link = np.uint64(2 * own), np.uint64(2 * own + 1)
         word, link, cell = slots.steps[at_word], slots.steps[at_link], slots.cells[own]
         is_missing = np.int64(np.isnan(cell))
@@ -129,19 +130,41 @@ def _decide(slots: Slots, first: int) -> tuple[Any, int]:
     return convert((link & CHILD) + second, np.int32), bits(link >> second & 1 << FIRST_IS_LEAF != 0)
 
 
+@inline
+def _advance(
+    steps: np.ndarray, bitsets: np.ndarray, nodes: Nodes, is_regular: bool, table: np.ndarray, slots: Slots, count: int
+) -> None:
+    """Take each slot one node further, and list a mask for each eight of them, of those that are at a leaf."""
+    cells, lanes = table.flat, load(_LANE_NUMBERS, 0, 8)
+    whole = (count + 7) & -8  # the slots after `count` hold nodes and origins that are stale but valid
+    for slot in range(whole):
+        store(slots.steps, 2 * slot, load(steps, 2 * np.int64(slots.nodes[slot]), 2))
+    for slot in range(whole if table.shape[1] else 0):
+        slots.cells[slot] = cells[np.uint64(slots.origins[slot] + (slots.steps[np.uint64(2 * slot + 1)] >> COLUMN))]
+    if not is_regular:
+        _settle_irregular(slots, count, bitsets, nodes)
+    for first in range(0, count, 8):
+        following, slots.listed[np.uint64(first >> 3)] = _decide(slots, first)
+        store(slots.nodes, first, where(lanes < count - first, following, 0))
+
+
 @kernel
 def _walk(
     steps: np.ndarray,
     bitsets: np.ndarray,
     nodes: Nodes,
     is_regular: bool,
+    stride: int,
     roots: np.ndarray,
     table: np.ndarray,
     slots: Slots,
     ends: np.ndarray,
 ) -> None:
-    """ends[0, tree · rows + row] = the node at which the pair ends. The rest of `ends` is scratch."""
-    (rows, width), cells, lanes = table.shape, table.flat, load(_LANE_NUMBERS, 0, 8)
+    """ends[0, tree · rows + row] = the node at which the pair ends. The rest of `ends` is scratch.
+
+    Slots are handed on after every `stride` steps.
+    """
+    (rows, width), lanes = table.shape, load(_LANE_NUMBERS, 0, 8)
     ended_pairs, ended_nodes, per_line = ends[1], ends[2], 64 // table.itemsize
     tree = row = count = ended = 0
     while ended < len(roots) * rows:
@@ -153,24 +176,22 @@ def _walk(
             for cell in range(0, 8 * width if row and width * table.itemsize <= NARROW_ROW_BYTES else 0, per_line):
                 prefetch(table, (row + _ROWS_AHEAD) * width + cell)
             tree, row = (tree, row + 8) if row + 8 < rows else (tree + 1, 0)
-        whole = (count + 7) & -8  # the slots after `count` hold nodes and origins that are stale but valid
-        for slot in range(whole):
-            store(slots.steps, 2 * slot, load(steps, 2 * np.int64(slots.nodes[slot]), 2))
-        for slot in range(whole if width else 0):
-            slots.cells[slot] = cells[np.uint64(slots.origins[slot] + (slots.steps[np.uint64(2 * slot + 1)] >> COLUMN))]
-        if not is_regular:
-            _settle_irregular(slots, count, bitsets, nodes)
+        for _ in range(stride):
+            _advance(steps, bitsets, nodes, is_regular, table, slots, count)
         kept = 0
         for first in range(0, count, 8):
-            following, at_leaf = _decide(slots, first)
-            used = (1 << min(count - first, 8)) - 1
-            following = where(lanes < count - first, following, 0)
-            going, at_leaf, pairs = used & ~at_leaf, used & at_leaf, load(slots.pairs, first, 8)
+            used, at_leaf = (1 << min(count - first, 8)) - 1, np.int64(slots.listed[np.uint64(first >> 3)])
+            going, at_leaf = used & ~at_leaf, used & at_leaf
+            pairs, reached, origins = (
+                load(slots.pairs, first, 8),
+                load(slots.nodes, first, 8),
+                load(slots.origins, first, 8),
+            )
             store(ended_pairs, ended, chosen_first(pairs, at_leaf))
-            store(ended_nodes, ended, chosen_first(following, at_leaf))
-            store(slots.origins, kept, chosen_first(load(slots.origins, first, 8), going))
+            store(ended_nodes, ended, chosen_first(reached, at_leaf))
+            store(slots.origins, kept, chosen_first(origins, going))
             store(slots.pairs, kept, chosen_first(pairs, going))
-            store(slots.nodes, kept, chosen_first(following, going))
+            store(slots.nodes, kept, chosen_first(reached, going))
             kept, ended = kept + count_ones(going), ended + count_ones(at_leaf)
         count = kept
     for at in range(ended):
@@ -204,7 +225,17 @@ def add_values(
                 prefetch(steps, 2 * line)
             for line in range(first, stop if outputs > 1 else first, 32):
                 prefetch(sole, line)
-        _walk(steps, bitsets, nodes, is_regular, roots, table, slots, ends)
+        _walk(
+            steps,
+            bitsets,
+            nodes,
+            is_regular,
+            3 if stop - first > _DEEP_TREE * len(roots) else 1,
+            roots,
+            table,
+            slots,
+            ends,
+        )
         for tree in range(len(roots)):
             for row in range(rows):
                 node = np.uint32(ends[0, np.uint64(tree * rows + row)])

@@ -34,4 +34,4 @@ class Cells(Content):
 
     def columns(self) -> list[pl.Series]:
         """All under one name, since Polars would take a name such as * or ^a$ for a pattern."""
-        return [series.alias("cells") for series in self.frame]
+        return [series.alias("cells") for series in self.frame.get_columns()]

@@ -54,7 +54,9 @@ def parse_numbers(cells: pl.Series, convention: str, unit: str) -> tuple[pl.Seri
 
 
 def without_nan(floats: pl.Series) -> pl.Series:
-    return floats.fill_nan(None) if math.isnan(floats.sum()) else floats
+    if not math.isnan(floats.sum()):
+        return floats
+    return pl.Series(floats.name, floats.to_numpy(), floats.dtype, nan_to_null=True)  # much quicker than `fill_nan`
 
 
 def _cast(cells: pl.Series, convention: str) -> pl.Series:

@@ -21,6 +21,7 @@ from fenlei.table.files.numbers import (
 )
 
 STRING_FORMATS = ("string", "category", "text", "label", "verbatim")
+NO_STRINGS = pl.Series(dtype=pl.String)
 _SAMPLE_SIZE = 200
 _FEW_LEVELS = 10
 _FEW_STRAYS = 3
@@ -36,7 +37,7 @@ _TRUTHS = _SPREADSHEET_TRUTHS | {"1": True, "0": False, "yes": True, "no": False
 class Reading:
     format: str
     values: pl.Series
-    strays: pl.Series = dataclasses.field(default_factory=lambda: pl.Series(dtype=pl.String))  # read as missing
+    strays: pl.Series = dataclasses.field(default_factory=lambda: NO_STRINGS)  # read as missing
 
     @property
     def convention(self) -> str:

@@ -34,7 +34,7 @@ def plain_floats(head: Head, expectations: Expectations) -> Floats:
         if not column.is_override and column.format in (None, *CONVENTIONS)
     }
     for mark in (POINT,) if head.separator == "," else (POINT, COMMA):
-        is_plain = re.compile(rf"(-?[0-9]*{_MARKS[mark]}?[0-9]+([eE][-+]?[0-9]+)?)?").fullmatch
+        is_plain = re.compile(rf"(-?[0-9]*{_MARKS[mark]}?[0-9]+([eE][-+]?[0-9]+)?|NaN|nan|NA)?").fullmatch
         proves_mark = re.compile(rf"(?!{EITHER_MARK}).*{_MARKS[mark]}").match
         if names := [
             name for name, cells in free.items() if any(map(proves_mark, cells)) and all(map(is_plain, cells))
@@ -62,6 +62,7 @@ def read_regular(block: bytes, head: Head, floats: Floats) -> pl.DataFrame | Non
             separator=head.separator,
             schema={name: pl.Float64 if name in floats.names else pl.String for name in head.names},
             decimal_comma=floats.mark == COMMA,
+            null_values=dict.fromkeys(floats.names, "NA") if floats.names and b"NA" in block else None,  # as R writes
         )
     except pl.exceptions.PolarsError, OSError:
         return None

@@ -10,6 +10,7 @@ from fenlei.table.files.notes import format_option, warn
 from fenlei.table.files.numbers import CONVENTIONS, parse_numbers
 from fenlei.table.files.readings import (
     MOST_STRAY_SPELLINGS,
+    NO_STRINGS,
     Column,
     Reading,
     are_few,
@@ -27,7 +28,7 @@ class Tally:
         self._format = ""
         self._is_parsed = False
         self._rows = self._values = self._strays = 0
-        self._spellings = pl.Series(dtype=pl.String)
+        self._spellings = NO_STRINGS
         self._first_stray = ""  # with its row
         self._first_of_other_format = ""
 

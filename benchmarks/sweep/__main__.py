@@ -2,16 +2,17 @@
 
     python -m benchmarks.sweep [--estimators A,B] [--settings A;B] [--only LIBRARY,LIBRARY] [--write [PAGE]]
 
-The peers' results are kept, so a second run times only fenlei. `--only ""` times nothing, and prints the last results.
+Results are kept, so `--only fenlei` compares with the peers' last. `--only ""` times nothing, and prints those.
 """
 
 import argparse
+import itertools
 from pathlib import Path
 
-from benchmarks.racer import OURS, PAGE, replace_table
+from benchmarks.racer import PAGE, replace_table
 from benchmarks.sweep import design, tables
 from benchmarks.sweep.contenders import LIBRARIES
-from benchmarks.sweep.timing import stored, time_apart
+from benchmarks.sweep.timing import forget, time_apart
 
 
 def main():
@@ -19,6 +20,7 @@ def main():
     parser.add_argument("--estimators", type=lambda text: text.split(","), default=list(design.LEARNERS))
     parser.add_argument("--settings", type=lambda text: text.split(";"), help="as the tables spell them")
     parser.add_argument("--only", type=lambda text: text.replace(",", " ").split(), default=list(LIBRARIES))
+    parser.add_argument("--passes", type=int, default=1, help="the libraries take turns, and each keeps its best")
     parser.add_argument("--share", type=float, default=1, help="of the rows, for a quick trial")
     parser.add_argument("--below", type=float, default=1, help="list the cells under this ratio")
     parser.add_argument("--write", nargs="?", const=PAGE, type=Path, help="update the tables of docs/benchmarks.md")
@@ -26,8 +28,9 @@ def main():
     cells = [cell for cell in design.cells(options.share) if cell.name in options.estimators]
     cells = [cell for cell in cells if not options.settings or cell.setting in options.settings]
     for library in options.only:
-        known = {} if library == OURS else stored(library)
-        time_apart(library, [cell for cell in cells if cell.key not in known])
+        forget(library, cells)
+    for _, library in itertools.product(range(options.passes), options.only):
+        time_apart(library, cells)
     if not (comparisons := tables.compare(cells)):
         raise SystemExit("none of these cells has a result for both fenlei and a peer")
     sections = {"sweep-means": tables.means(comparisons)}

@@ -6,9 +6,8 @@ import statistics
 from benchmarks.racer import OURS, duration, markdown
 from benchmarks.sweep.contenders import LIBRARIES
 from benchmarks.sweep.design import Cell
-from benchmarks.sweep.timing import stored
+from benchmarks.sweep.timing import STEPS, stored
 
-STEPS = ("fit", "predict", "one row")
 NOTABLE_SCORE_GAP = 0.03
 
 

@@ -15,6 +15,7 @@ from benchmarks.racer import ROOT, best_time, environment_for, python_314
 from benchmarks.sweep.contenders import LIBRARIES, ON_PYTHON_314
 from benchmarks.sweep.design import Cell
 
+STEPS = "fit", "predict", "one row"
 QUICK = 0.15  # seconds. A step that takes longer is run once
 
 # Their optimiser's BLAS and their loss's OpenMP each spin a pool, so they are often faster on one thread.
@@ -32,9 +33,21 @@ def results_path(library):
 
 
 def stored(library):
-    """By cell's key and then by contender, the latest result."""
-    path = results_path(library)
-    return dict(map(json.loads, path.read_text().splitlines())) if path.exists() else {}
+    """By cell's key and then by contender, each step's best time over the passes that are kept."""
+    path, best = results_path(library), {}
+    for key, results in map(json.loads, path.read_text().splitlines() if path.exists() else ()):
+        for name, result in results.items():
+            known = best.setdefault(key, {}).get(name, result)
+            best[key][name] = result | {step: min(result[step], known[step]) for step in STEPS}
+    return best
+
+
+def forget(library, cells):
+    keys = {cell.key for cell in cells}
+    if kept := stored(library):
+        results_path(library).write_text(
+            "".join(f"{json.dumps(item)}\n" for item in kept.items() if item[0] not in keys)
+        )
 
 
 def warm_time(action, patience, most):

@@ -37,6 +37,8 @@ _SCALARS = {int: (numbers.Integral, "an integer"), float: (numbers.Real, "a numb
 
 
 def _accepts(hint: Any, value: object) -> bool:
+    if hint is type(value):
+        return True
     origin, args = typing.get_origin(hint), typing.get_args(hint)
     if origin is Annotated:
         return _accepts(args[0], value) and args[1].holds(value)

@@ -85,7 +85,7 @@ class Features:
             add_sparse_scatter(csr_parts(self.read(rows[part]), np.float64), factors[rows[part]], self.bias, scattered)
             return scattered + scattered.T
 
-        return self._sum(sparse_term if self.entries else term, len(rows))
+        return self._sum(sparse_term if self.entries else term, len(rows)) if len(rows) else 0.0
 
     def in_basis(self, scatter: np.ndarray) -> np.ndarray:
         return scatter if self._lift is None else self._lift.T @ scatter @ self._lift
@@ -146,5 +146,7 @@ def _newton_direction(curvature: np.ndarray, descent: np.ndarray) -> np.ndarray:
     if not np.isfinite(diagonal := curvature.diagonal()).all():
         raise ValueError("the columns are too large to square: standardise them")
     curvature.flat[:: len(descent) + 1] = diagonal * (1 + 1e-11) + 1 + 1e-15 * diagonal.max()
-    factor = np.linalg.cholesky(curvature)
-    return scipy.linalg.cho_solve((factor.T, False), descent, check_finite=False)
+    _, direction, failed = scipy.linalg.lapack.dposv(curvature.T, descent, lower=True, overwrite_a=True)
+    if failed:
+        raise ValueError("the columns are too large and too alike to solve for: standardise them")
+    return direction

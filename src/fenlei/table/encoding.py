@@ -29,9 +29,14 @@ type _Coded = tuple[np.ndarray, np.ndarray]  # each row's code, or −1 if it is
 
 def encode(schema: Schema, data: Any, model_name: str = "the model", threads: int = 1) -> Table:
     """Columns are matched by name where both sides have names, and otherwise by position."""
-    is_typed = type(data) is np.ndarray and data.dtype in _FLOATS and data.shape[1:] == schema.plain_row_shape
-    if is_typed and len(data):
-        table = Table(schema, data, None)
+    cells = data.data if type(data) is Source else data
+    if (
+        type(cells) is np.ndarray
+        and cells.dtype in _FLOATS
+        and cells.shape[1:] == schema.plain_row_shape
+        and len(cells)
+    ):
+        table = Table(schema, cells if cells.flags.c_contiguous else transposed(cells.T, threads), None)
     else:
         source = open_source(data)
         reader = _Reader(schema, source, _locate(schema, source, model_name))

@@ -268,9 +268,10 @@ class MatrixRecipe(Record):
         sparse = np.arange(len(counts), len(self.schema.feature_columns))
         return np.concatenate([self.numbers, self.marked, np.repeat(categories, counts[categories]), sparse])
 
-    @property
+    @functools.cached_property
     def width(self) -> int:
-        return len(self.features)
+        levels = int(self.schema.level_counts.sum())
+        return len(self.numbers) + len(self.marked) + levels + len(self.schema.sparse_columns)
 
     def column_names(self) -> list[str]:
         name = self.schema.feature_name

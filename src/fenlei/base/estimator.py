@@ -312,7 +312,9 @@ class Classifier(ClassifierMixin, Estimator):
         guesses = self.predict(X)
         labels, truth = encode_labels(y, len(guesses), are_rows=False)
         if {isinstance(label, str) for label in labels}.isdisjoint(isinstance(label, str) for label in self.classes_):
-            raise ValueError(f"y holds labels such as {labels.tolist()[0]!r}, but the classes are {self.classes_.tolist()}")
+            raise ValueError(
+                f"y holds labels such as {labels.tolist()[0]!r}, but the classes are {self.classes_.tolist()}"
+            )
         return float(np.average(guesses == labels[truth], weights=row_weights(sample_weight, len(guesses))))
 
     @property

@@ -8,6 +8,7 @@ import contextlib
 import functools
 import hashlib
 import logging
+import os
 import pickle
 import re
 import sys
@@ -28,6 +29,16 @@ _IMPORT = re.compile(r"from fenlei\.([\w.]+) import (\([^)]*\)|.*)")
 
 def cache_folder() -> Path:
     return Path(config.CACHE_DIR or user_cache_dir("fenlei", appauthor=False))
+
+
+def is_cache_writable() -> bool:
+    with contextlib.suppress(OSError):
+        cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    return os.access(cache_folder(), os.W_OK)
+
+
+def _digest(inputs: object) -> str:
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:20]
 
 
 @functools.cache
@@ -52,7 +63,7 @@ def _sources_hash(source: Path) -> str:
 
 
 @functools.cache
-def _announce_compiling() -> None:
+def announce_compiling() -> None:
     logging.getLogger("fenlei").warning("fenlei: compiling for this CPU; later runs will reuse the result")
 
 
@@ -63,15 +74,21 @@ class KernelCache(NullCache):
         self._name = f"{function.__module__}.{function.__qualname__}"
         self._sources = _sources_hash(Path(function.__code__.co_filename))
 
+    def _stem(self, codegen: Any) -> str:
+        inputs = self._sources, codegen.magic_tuple(), numba.__version__, sys.version, config.BOUNDSCHECK
+        return f"{self._name}-{_digest(inputs)}"
+
     def _path(self, signature: object, codegen: Any) -> Path:
-        inputs = self._sources, signature, codegen.magic_tuple(), numba.__version__, sys.version, config.BOUNDSCHECK
-        return cache_folder() / f"{self._name}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]}"
+        return cache_folder() / f"{self._stem(codegen)}-{_digest(signature)}"
+
+    def holds_any(self, codegen: Any) -> bool:
+        return any(cache_folder().glob(f"{self._stem(codegen)}-*"))
 
     def load_overload(self, signature: object, context: Any) -> object:
         try:
             payload = pickle.loads(self._path(signature, context.codegen()).read_bytes())
         except OSError, EOFError, pickle.UnpicklingError:
-            _announce_compiling()
+            announce_compiling()
             return None
         # Compiled code needs only the runtime; Numba's own loader also imports the whole compiler, which takes 0.3 s.
         rtsys.initialize(context)
@@ -82,8 +99,9 @@ class KernelCache(NullCache):
             raise TypeError(f"{self._name} holds an address of this process, so it cannot be cached")
         path = self._path(signature, compiled.codegen)
         draft = path.with_name(f"draft-{uuid.uuid4().hex}")
+        if not is_cache_writable():
+            return
         with contextlib.suppress(OSError):
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             try:
                 draft.write_bytes(serialize.dumps(compiled._reduce()))
                 draft.replace(path)

@@ -15,7 +15,7 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils, config
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _I32 = ir.IntType(32)
 _FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -85,11 +85,17 @@ def _lanewise(operands: tuple[Any, ...], build: Callable[..., Any], result: Any 
 
 
 def _define_operator(function: Any, build: Callable[..., Any], result: Any = None) -> None:
-    apply = intrinsic(lambda _, a, b: _lanewise((a, b), build, result))
+    """Emitted in place. As an overload, each pair of types would be a function to compile."""
 
-    @overload(function, strict=False, jit_options={"forceinline": True, "no_cfunc_wrapper": True})
-    def _(a: Any, b: Any) -> Any:
-        return (lambda a, b: apply(a, b)) if isinstance(a, Vector) or isinstance(b, Vector) else None
+    def typer(a: Any, b: Any) -> Any:
+        return (typed := _lanewise((a, b), build, result)) and typed[0].return_type
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _lanewise(signature.args, build, result)[1](context, builder, signature, args)
+
+    type_callable(function)(lambda context: typer)
+    for operands in ((Vector, Vector), (Vector, types.Any), (types.Any, Vector)):
+        lower_builtin(function, *operands)(emit)
 
 
 def _define_arithmetic(name: str, floats: str, signed: str, unsigned: str) -> None:

@@ -28,6 +28,7 @@ from fenlei.selection.clock import clock
 from fenlei.selection.decisions import positive_position, stakes_of_costs
 from fenlei.selection.drift import DriftWarning, Profile, findings_for
 from fenlei.selection.estimate import Estimate, estimate_of_one
+from fenlei.selection.first_run import compile_side_by_side
 from fenlei.selection.held_out import HeldOut, Probe
 from fenlei.selection.ids import find_id_columns
 from fenlei.selection.inspection import inspect
@@ -168,6 +169,8 @@ class AutoClassifier(Reportable, Classifier):
         class_rows = self.over_all_classes(np.bincount(sample.y, sample.repeats)[None])[0].astype(int).tolist()
         positive = positive_position(self.positive, labels, class_rows)
         stakes = None if self.costs is None else stakes_of_costs(self.costs, labels)[present]
+        if not (context.runner or self.trials):  # a few trials need few of the learners
+            compile_side_by_side(models, context.threads)
         # Inside an ensemble, the table still has these columns.
         unwanted = column_positions(schema.names, schema.width, self.ignore, "ignore")
         inspection = inspect(sample, self._ids(sample.table), unwanted, self.find_groups, context)

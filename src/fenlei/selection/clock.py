@@ -1,7 +1,9 @@
 """The clock that budgets and costs are measured on. It stands still while kernels compile."""
 
+import contextlib
 import threading
 import time
+from collections.abc import Iterator
 
 from numba.core import event
 
@@ -21,13 +23,22 @@ class _WorkingClock(event.Listener):
         with self._lock:
             return (self._stopped_at if self._compilations else time.monotonic()) - self.compile_seconds
 
-    def on_start(self, _: event.Event) -> None:
+    @contextlib.contextmanager
+    def compiling(self) -> Iterator[None]:
+        """While other processes do."""
+        self.on_start(None)
+        try:
+            yield
+        finally:
+            self.on_end(None)
+
+    def on_start(self, _: object) -> None:
         with self._lock:
             if not self._compilations:
                 self._stopped_at = time.monotonic()
             self._compilations += 1
 
-    def on_end(self, _: event.Event) -> None:
+    def on_end(self, _: object) -> None:
         with self._lock:
             if self._compilations == 1:
                 self.compile_seconds += time.monotonic() - self._stopped_at

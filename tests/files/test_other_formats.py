@@ -253,7 +253,9 @@ def test_a_sheet_reads_as_its_csv_with_percentages_blank_rows_and_new_errors(rea
     with zipfile.ZipFile(file) as source, zipfile.ZipFile(spilled := io.BytesIO(), "w") as copy:
         for name in source.namelist():
             copy.writestr(name, source.read(name).replace(b"#REF!", b"#SPILL!"))
-    table, expected = read(spilled.getvalue()), read("a,b,c,d\n7%,1.234%,1,1\n,,,\n-25%,2.345%,3,\n100%,3.456%,4,4\n")
+    with pytest.warns(FileWarning, match=r"1 empty row\(s\) inside the table"):
+        table = read(spilled.getvalue())
+    expected = read("a,b,c,d\n7%,1.234%,1,1\n\n-25%,2.345%,3,\n100%,3.456%,4,4\n")
     assert_frame_equal(table, expected)
     assert table.column_formats == expected.column_formats
 

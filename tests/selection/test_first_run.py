@@ -11,7 +11,7 @@ from fenlei.selection.clock import clock
 from fenlei.selection.first_run import LEARNERS, compile_side_by_side
 started = clock.now()
 compile_side_by_side(["knn", "SVC"], 2)
-print([name for name, kernel in LEARNERS.items() if kernel.has_been_compiled() and not kernel.overloads])
+print([name for name, (_, kernel) in LEARNERS.items() if kernel.has_been_compiled() and not kernel.overloads])
 print(clock.compile_seconds > clock.now() - started)
 """
 
@@ -33,4 +33,4 @@ def test_each_exercise_runs_the_kernel_that_stands_for_it(name):
         exercise(name)
     finally:
         sys.setprofile(None)
-    assert LEARNERS[name].__name__ in called
+    assert LEARNERS[name][1].__name__ in called

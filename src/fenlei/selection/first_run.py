@@ -8,29 +8,36 @@ from typing import Any
 
 import numpy as np
 
-import fenlei
 from fenlei.compute.cache import announce_compiling, is_cache_writable
 from fenlei.compute.threads import parallel_map
+from fenlei.ensemble.boosting import GradientBoostingClassifier
 from fenlei.ensemble.boosting.rounds import run_rounds
+from fenlei.ensemble.forests import RandomForestClassifier
+from fenlei.linear import LogisticRegression
 from fenlei.linear.passes import sweep
+from fenlei.neighbors import KNeighborsClassifier
 from fenlei.neighbors.tile_loops import search_tiles
+from fenlei.neural import MLPClassifier
 from fenlei.neural.batches import train_batches
 from fenlei.selection.candidates import FAMILIES, classes_named
 from fenlei.selection.clock import clock
+from fenlei.svm import SVC
 from fenlei.svm.gram_loops import fill_block
+from fenlei.trees import C45Classifier
 from fenlei.trees.binary_growth import grow
 from fenlei.trees.multiway_growth import grow_multiway
 
 # The learners that take longest to compile, in that order, each with a kernel that shows whether it has been.
-LEARNERS: dict[str, Any] = {
-    "GradientBoostingClassifier": run_rounds,
-    "RandomForestClassifier": grow,
-    "C45Classifier": grow_multiway,
-    "MLPClassifier": train_batches,
-    "LogisticRegression": sweep,
-    "KNeighborsClassifier": search_tiles,
-    "SVC": fill_block,
+_KERNELS: dict[Any, Any] = {
+    GradientBoostingClassifier: run_rounds,
+    RandomForestClassifier: grow,
+    C45Classifier: grow_multiway,
+    MLPClassifier: train_batches,
+    LogisticRegression: sweep,
+    KNeighborsClassifier: search_tiles,
+    SVC: fill_block,
 }
+LEARNERS = {learner.__name__: (learner, kernel) for learner, kernel in _KERNELS.items()}
 _MOST_PROCESSES = 4  # each takes half a gigabyte
 
 
@@ -38,7 +45,7 @@ def compile_side_by_side(models: Sequence[Any] | None, threads: int) -> None:
     """`models` is the search's. What a process fails to compile is compiled here later, when it is first needed."""
     asked = FAMILIES if models is None else [model for model in models if isinstance(model, str)]
     names = {name for model in asked for name in classes_named(model)}
-    cold = [name for name, kernel in LEARNERS.items() if name in names and not kernel.has_been_compiled()]
+    cold = [name for name, (_, kernel) in LEARNERS.items() if name in names and not kernel.has_been_compiled()]
     if min(len(cold), threads) < 2 or getattr(sys, "frozen", False) or not is_cache_writable():
         return
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
@@ -54,4 +61,4 @@ def compile_side_by_side(models: Sequence[Any] | None, threads: int) -> None:
 
 def exercise(name: str) -> None:
     X, y = np.random.default_rng(0).normal(size=(100, 20)), np.arange(100) % 3
-    getattr(fenlei, name)(n_jobs=1).fit(X, y).predict(X)
+    LEARNERS[name][0](n_jobs=1).fit(X, y).predict(X)

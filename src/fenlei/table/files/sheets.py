@@ -28,9 +28,10 @@ def read_sheet(data: bytes, sheet: str | int | None, expectations: Expectations)
     layout = find_layout(head, expectations)
     names, unnamed = name_columns(layout, grid.width, expectations)
     frame = grid.slice(layout.first_row).rename(dict(zip(grid.columns, names, strict=True)))
-    # Blank rows between others stay, as they do in the sheet's CSV, so that predictions line up with the rows.
     filled = frame.select(pl.any_horizontal(pl.all().str.strip_chars() != "").arg_true()).to_series()
-    (frame,) = without_totals([frame.head(filled[-1] + 1 if len(filled) else 0)])
+    (frame,) = without_totals([frame[filled]])
+    if frame.height and (gaps := filled[frame.height - 1] + 1 - frame.height):
+        warn(f"{gaps:,} empty row(s) inside the table are left out, so later rows move up")
     return Cells(without_empty_columns(frame, unnamed), point_columns=frozenset(names[at] for at in point_columns))
 
 

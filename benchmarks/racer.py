@@ -27,7 +27,7 @@ ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "benchmarks.md"
 OURS = "fenlei"
 # These have no builds for Python 3.15, and oneDAL needs the older scikit-learn.
-OLDER_PEERS = ("scikit-learn-intelex", "scikit-learn<1.10", "catboost", "glum", "pandas", "pyarrow")
+OLDER_PEERS = ("scikit-learn-intelex", "scikit-learn<1.10", "catboost", "glum", "pandas", "polars", "pyarrow")
 
 
 @dataclasses.dataclass

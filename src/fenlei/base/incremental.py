@@ -31,7 +31,8 @@ class IncrementalClassifier(Classifier):
         known, source = self._batch_classes(classes, first), open_source(X)
         table = self._first_table(source) if first else self._read_batch(source)
         codes = encode_labels(y, len(table), known)[1]
-        sample = self.class_weighted(Sample.of(table, codes, row_weights(sample_weight, len(table)), known))
+        weights = None if sample_weight is None else row_weights(sample_weight, len(table))
+        sample = self.class_weighted(Sample.of(table, codes, weights, known))
         draft = copy.copy(self)  # a failure leaves this model as it was
         if first:
             draft.schema_, draft.classes_, draft.present_ = table.schema, known, np.arange(len(known))

@@ -1,7 +1,7 @@
 """The split plan: how rows may be held out without flattering a model."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -31,12 +31,12 @@ class SplitPlan:
         """A user's `cv`: a number of folds, a splitter, or a list of (training, held-out) rows of the user's table."""
         if isinstance(cv, int | np.integer) and cv >= 2:
             splits = self.folds(sample, int(cv), seed)
-        elif isinstance(cv, list | tuple | Iterator):  # rows without weight are not in the sample
-            splits = [(np.flatnonzero(np.isin(sample.rows, a)), np.flatnonzero(np.isin(sample.rows, b))) for a, b in cv]
-        elif hasattr(cv, "get_n_splits"):
-            splits = list(cv.split(sample.rows[:, None], sample.y))
-        else:
+        elif isinstance(cv, str | bytes) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
             raise ValueError(f"cv must be a number of folds, at least 2, a splitter or a list of splits, not {cv!r}")
+        elif hasattr(cv, "split"):
+            splits = list(cv.split(sample.rows[:, None], sample.y))
+        else:  # rows without weight are not in the sample
+            splits = [(np.flatnonzero(np.isin(sample.rows, a)), np.flatnonzero(np.isin(sample.rows, b))) for a, b in cv]
         if not (splits := [split for split in splits if all(map(len, split))]):
             raise ValueError("there are too few rows, groups or times to hold any out for cross-validation")
         return splits

@@ -13,7 +13,7 @@ from fenlei.table.matrix import MatrixRecipe
 from fenlei.table.schema import Schema
 from fenlei.table.typed import Table
 
-_LARGEST_HESSIAN = 512
+_MOST_FOR_NEWTON = 512  # coefficients
 
 
 def row_space_optima(problems: list[Problem], shard: Shard) -> list[np.ndarray] | None:
@@ -32,7 +32,7 @@ def row_space_optima(problems: list[Problem], shard: Shard) -> list[np.ndarray] 
         problem = dataclasses.replace(problem, recipe=narrow.design.recipe)
         sums = narrow.under(problem.family)
         objective = problem.objective(sums)
-        is_small = len(objective.free) * objective.outputs <= _LARGEST_HESSIAN
+        is_small = len(objective.free) * objective.outputs <= _MOST_FOR_NEWTON
         settings = dataclasses.replace(problem.settings, method="newton-cholesky" if is_small else "auto")
         settings = dataclasses.replace(settings, tolerance=settings.tolerance / 1000)  # steps are cheap here
         optima.append(minimise(objective, objective.point(problem.null_model(sums)), settings).point.at)

@@ -73,7 +73,7 @@ def evaluate(model: Classifier, X: Any, y: Any) -> Evaluation:
     confusion = performance.confusion.astype(np.int64)
     known = np.flatnonzero(actual < len(model.classes_))
     kept = known[some_rows(len(known), _KEPT_ROWS, random)]
-    sample = Sample.of(table.take(kept), actual[kept].astype(np.int32), np.ones(len(kept)), model.classes_)
+    sample = Sample.of(table.take(kept), actual[kept].astype(np.int32), None, model.classes_)
     return Evaluation(len(actual), classes, metrics, confusion, found, name_of(y), performance, model, sample)
 
 

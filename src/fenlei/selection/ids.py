@@ -72,11 +72,19 @@ def _is_nearly_unique(distinct: int, filled: int, rows: int) -> bool:
     return filled >= max(_FEWEST_ROWS, rows / 2) and distinct >= _NEARLY_UNIQUE * filled
 
 
+def _have_merged(values: np.ndarray) -> bool:
+    """Past 2⁵³, a run of whole numbers becomes a few floats that are next to each other. Hashes stay far apart."""
+    distinct = np.unique(np.abs(values))
+    if not len(distinct) or distinct[0] <= 2**53:
+        return False
+    return bool(np.count_nonzero(np.diff(distinct) <= 2 * np.spacing(distinct[1:])) >= (len(distinct) - 1) / 2)
+
+
 def _numbers_rows(values: np.ndarray, name: str, position: int) -> bool:
     """A measurement can be unique too, so whole numbers need a second sign: their name, or that they count the rows."""
     some = values[:: len(values) // 1000 + 1]
     some = some[~np.isnan(some)]
-    if len(some) and np.abs(some).min() > 2**53 and is_id_name(name):  # as floats, neighbours are no longer distinct
+    if is_id_name(name) and _have_merged(some):
         return True
     if (some % 1).any() or len(np.unique(some)) < _NEARLY_UNIQUE * len(some):
         return False

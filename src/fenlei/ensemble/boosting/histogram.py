@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from fenlei.compute.jit import inline, kernel
-from fenlei.compute.vectors import load, prefetch, splat, store
-from fenlei.ensemble.boosting.state import BATCH, CELL, GROUP, LINE, LOOKAHEAD, Coded
+from fenlei.compute.vectors import load, splat, store
+from fenlei.ensemble.boosting.packed import RUN, add_packed, gather
+from fenlei.ensemble.boosting.state import CELL, GROUP, LINE, Coded
 
-_MOST_BINS_TO_PAIR = 128
+_ROWS_PER_LINE_TO_PACK = 2
 
 
 @inline
@@ -17,12 +18,14 @@ def _add(histogram: np.ndarray, at: int, cell: Any) -> None:
 
 
 @inline
-def _add_to_quad(lines: np.ndarray, bins: int, cell: Any, slots: int) -> None:
-    _add(lines, (bins & 255) * LINE, cell)
-    _add(lines, (bins >> 8 & 255) * LINE + CELL, cell)
-    if slots > 2:
-        _add(lines, (bins >> 16 & 255) * LINE + 2 * CELL, cell)
-        _add(lines, (bins >> 24) * LINE + 3 * CELL, cell)
+def _add_cells(coded: Coded, batch: np.ndarray, rows: np.ndarray, groups: tuple[int, int], histogram: Any) -> None:
+    """For a batch that is too short to repay packing, or too heavy for it."""
+    for quad in range(2 * groups[0], min(2 * groups[1], (len(coded.by_slot) + 3) // 4)):
+        lines = histogram[coded.quad_lines[quad] * LINE :]
+        for at in range(len(rows)):
+            bins, cell = coded.by_row[rows[at], np.uint64(quad)], load(batch, at * CELL, CELL)
+            for slot in range(4):
+                _add(lines, (bins >> 8 * slot & 255) * LINE + slot * CELL, cell)
 
 
 @inline
@@ -43,46 +46,24 @@ def build_histogram(
     order: np.ndarray,
     count: int,
     groups: tuple[int, int],
-    batch_space: tuple[np.ndarray, np.ndarray],
+    batch_space: tuple[np.ndarray, ...],
     histogram: np.ndarray,
 ) -> None:
-    """Sum the cells of the rows `order[:count]` into some groups, which must be all if any slot is sparse.
-
-    A batch of rows is first copied out, then added a quad at a time, so that the lines in use fit in L1. Short quads
-    go in pairs, which gives an addition time to finish before the next row reaches the same cell. A long quad's
-    bins are read two rows early, so that no address has to wait behind the stores of the row before.
-    """
+    """Sum the cells of the rows `order[:count]` into some groups, which must be all if any slot is sparse."""
     for at in group_span(coded.quad_lines, groups):
         store(histogram, at, splat(np.int32(0), LINE))
-    (first_group, stop_group), (batch_cells, batch_bins) = groups, batch_space
-    width, stride = coded.by_row.shape[1], batch_bins.shape[1] * 2
-    dense_stop = min(stop_group, width // 2)
-    for batch in range(0, count, BATCH):
-        size = min(BATCH, count - batch)
-        for at in range(size):
-            ahead, row = np.int64(order[np.uint64(batch + at + LOOKAHEAD)]), np.int64(order[np.uint64(batch + at)])
-            prefetch(coded.by_row, ahead * width + 2 * first_group)
-            prefetch(coded.by_row, ahead * width + 2 * dense_stop - 1)
-            prefetch(cells, ahead * CELL)
-            store(batch_cells, at * CELL, load(cells, row * CELL, CELL))
-            for group in range(first_group, dense_stop):
-                store(batch_bins, group * stride + 2 * at, load(coded.by_row, row * width + 2 * group, 2))
-        for group in range(first_group, dense_stop):
-            words, slots = batch_bins[group], len(coded.by_slot) - group * GROUP
-            first, second = coded.quad_lines[2 * group] * LINE, coded.quad_lines[2 * group + 1] * LINE
-            if slots > 4 and coded.bin_counts[group * GROUP + 4] <= _MOST_BINS_TO_PAIR:
-                for at in range(size):
-                    cell = load(batch_cells, at * CELL, CELL)
-                    _add_to_quad(histogram[first:], words[at, 0], cell, 4)
-                    _add_to_quad(histogram[second:], words[at, 1], cell, slots - 4)
-                continue
-            for quad in range(1 + (slots > 4)):
-                lines = histogram[second if quad else first :]
-                bins, following = words[0, quad], words[1, quad]
-                for at in range(size):
-                    later = words[at + 2, quad]
-                    _add_to_quad(lines, bins, load(batch_cells, at * CELL, CELL), 4)
-                    bins, following = following, later
+    dense = groups[0], min(groups[1], coded.by_row.shape[1] // 2)
+    done, quads = 0, 2 * (dense[1] - dense[0])
+    while done < count and quads > 0:
+        rest = order[done:]
+        size, gradient_shift, hessian_shift = gather(cells, rest, count - done, batch_space[0])
+        if size * quads > _ROWS_PER_LINE_TO_PACK * (coded.quad_lines[2 * dense[1]] - coded.quad_lines[2 * dense[0]]):
+            sizes, shifts = (size, min(2 * size, count - done)), (gradient_shift, hessian_shift)
+            add_packed(coded, cells, rest, sizes, shifts, dense, batch_space, histogram)
+        else:
+            size = size or min(RUN, count - done)
+            _add_cells(coded, batch_space[0], rest[:size], dense, histogram)
+        done += size
     if len(coded.entry_bounds):
         for row in order[:count]:
             cell = load(cells, np.int64(row) * CELL, CELL)

@@ -22,17 +22,26 @@ from fenlei.ensemble.boosting.splitting import LEAST_HESSIAN, tree_units
 from fenlei.ensemble.boosting.state import BLOCK, Coded, Crew, Rows, Scratch
 
 _EXTRA_BITS = 2.0**31
+_CACHED_ROWS = 1 << 14
 # Where the hessian is nearly zero, as for a rare class, a full Newton step overshoots so far that boosting diverges.
 _LONGEST_LOGIT_STEP = 1.0
 _LONGEST_LOG_STEP = 0.7
 
 
 @inline
-def _own_part(crew: Crew, member: int, start: int, stop: int) -> slice:
-    """The rows of a range that this member attends to, so that the crew attends to each once."""
+def _own_pieces(crew: Crew, member: int, scratch: Scratch) -> tuple[range, int]:
+    """Which of how many pieces of each leaf this member attends to, so that the crew attends to each row once.
+
+    The same piece of every leaf lies in about the same stretch of the table, which so stays in the cache.
+    """
     members = 1 if len(crew.partials) else len(crew.totals)
-    place = member % members
-    return slice(start + (stop - start) * place // members, start + (stop - start) * (place + 1) // members)
+    place, each = member % members, len(scratch.order) // (members * _CACHED_ROWS) + 1
+    return range(place * each, (place + 1) * each), members * each
+
+
+@inline
+def _piece(start: int, stop: int, piece: int, pieces: int) -> slice:
+    return slice(start + (stop - start) * piece // pieces, start + (stop - start) * (piece + 1) // pieces)
 
 
 @kernel
@@ -77,11 +86,16 @@ def _set_leaf_values(
     scratch: Scratch,
 ) -> bool:
     """Give each leaf its Newton step, and add that to its rows' scores. False if the crew gave up."""
-    ranges, scores = scratch.ranges, rows.scores[output]
+    ranges, scores, own_sums = scratch.ranges, rows.scores[output], crew.exact_sums[member]
+    own_pieces, pieces = _own_pieces(crew, member, scratch)
     for leaf in range(leaves):
-        own = scratch.order[_own_part(crew, member, ranges[leaf, 0], ranges[leaf, 1])]
-        sums = crew.exact_sums[member, leaf]
-        sums[0], sums[1] = exact_sums(rows, output, settings.is_coarse, scales, own)
+        own_sums[leaf, 0] = own_sums[leaf, 1] = 0
+    for piece in own_pieces:
+        for leaf in range(leaves):
+            own = scratch.order[_piece(ranges[leaf, 0], ranges[leaf, 1], piece, pieces)]
+            more = exact_sums(rows, output, settings.is_coarse, scales, own)
+            own_sums[leaf, 0] += more[0]
+            own_sums[leaf, 1] += more[1]
     if not crew_meets(barrier, crew, member):
         return False
     for leaf in range(leaves):
@@ -89,10 +103,13 @@ def _set_leaf_values(
         for sums in crew.exact_sums[:, leaf]:
             gradient, hessian = gradient + sums[0], hessian + sums[1]
         node = scratch.nodes[scratch.leaf_nodes[leaf]]
-        node.value = step = newton_step(settings, scales, node, (gradient, hessian))
-        for part in (0, 2):
-            for row in scratch.order[_own_part(crew, member, ranges[leaf, part], ranges[leaf, part + 1])]:
-                scores[row] += step
+        node.value = newton_step(settings, scales, node, (gradient, hessian))
+    for piece in own_pieces:
+        for leaf in range(leaves):
+            step = scratch.nodes[scratch.leaf_nodes[leaf]].value
+            for part in (0, 2):
+                for row in scratch.order[_piece(ranges[leaf, part], ranges[leaf, part + 1], piece, pieces)]:
+                    scores[row] += step
     return crew_meets(barrier, crew, member)
 
 

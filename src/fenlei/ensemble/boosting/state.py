@@ -112,7 +112,7 @@ class Scratch(NamedTuple):
     leaf_nodes: np.ndarray  # int32[leaves]
     leaf_gains: np.ndarray  # float32[leaves]
     nodes: np.ndarray  # NODE[2 · leaves − 1]
-    batch: tuple[np.ndarray, np.ndarray]  # cells, int32[BATCH · CELL]; bins, uint32[dense groups, BATCH + 8, 2]
+    batch: tuple[np.ndarray, ...]  # as in packed.py: cells, int32[BATCH · CELL]; words, int64[BATCH]; sums, all zero
     column: np.ndarray  # uint8[rows]: a sparse slot, spread out
     sides: np.ndarray  # uint8[256]: 1 for the bins that go right
     sorting: tuple[np.ndarray, np.ndarray]  # a category's keys, float32[256], and bins, int32[256]

@@ -13,6 +13,7 @@ from fenlei.linear.objective import Objective, Point, require_finite
 
 _FEWEST_NEWCOMERS = 64
 _MOST_DESCENT_CELLS = 2e8
+_MOST_CANCELLED = 1e-4  # leaves twelve digits
 
 
 def cholesky(matrix: np.ndarray) -> np.ndarray:
@@ -131,8 +132,15 @@ class DirectSteps:
             step = np.zeros_like(point.at)
             step[columns] = at - point.at[columns]
         else:
-            step = lapack.dpotrs(cholesky(matrix), -point.gradient.ravel(), lower=True)[0].reshape(point.at.shape)
+            self._factor, self._diagonal = cholesky(matrix), diagonal
+            step = lapack.dpotrs(self._factor, -point.gradient.ravel(), lower=True)[0].reshape(point.at.shape)
         return step, objective.gain(point, step), 1000 if self._leaves_some_out else 10 if self._age else 1
+
+    def lands_exactly(self, point: Point, gain: float) -> bool:
+        """Whether, on a quadratic, neither the latest step nor the loss after it has lost many digits to rounding."""
+        if point.loss - gain / 2 < _MOST_CANCELLED * point.loss or not self._diagonal.all():
+            return False
+        return lapack.dpocon(self._factor / np.sqrt(self._diagonal)[:, None], 1.0, uplo="L")[0] > _MOST_CANCELLED
 
     def move(self, point: Point, step: np.ndarray) -> np.ndarray:
         return point.at + step

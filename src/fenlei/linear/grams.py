@@ -75,23 +75,25 @@ def add_grams(
                 picked[row, column] = tile[row, np.uint64(picks[column])]
         for pair in range(len(pairs)):
             k, other, depth = pairs[pair, 0], pairs[pair, 1], 0
+            keeps_all = outputs == 1 and floors[pair] == 0  # and then `right` would be a mere copy
             for row in range(count):
                 at = np.uint64(first + row)
                 own = state[at // np.uint64(ROWS)]
                 curvature = own[k, row % ROWS] * ((k == other) - own[other, row % ROWS] if outputs > 1 else 1.0)
                 factor = weights[at] * curvature
-                if factor == 0 or abs(curvature) < floors[pair]:
+                if not keeps_all and (factor == 0 or abs(curvature) < floors[pair]):
                     continue
                 for column in range(0, padded, WIDTH):
                     x = load(cells, row * padded + column, WIDTH)
                     store(left, depth * padded + column, x * factor)
-                    store(right, depth * padded + column, x)
+                    if not keeps_all:
+                        store(right, depth * padded + column, x)
                 depth += 1
-                if len(bounds):
+                if len(bounds) and factor:
                     entries = slice(bounds[first + row], bounds[first + row + 1])
                     _add_entries(places[entries], values[entries], factor, cells[row], grams[pair])
             if depth:
-                _add_outer_products(left, right, depth, width, grams[pair])
+                _add_outer_products(left, cells if keeps_all else right, depth, width, grams[pair])
 
 
 @kernel

@@ -69,8 +69,10 @@ def minimise(objective: Objective, point: Point, settings: Settings, gram: np.nd
         is_last = gain * doubt <= share * max(abs(point.value), floor) if gain > 0 else True
         if is_last and is_exact and direct.drop_stale():  # standard errors and separation are read off a true step
             continue
-        if is_last and is_exact and objective.is_quadratic:  # what is left is rounding, and needs no pass to check
-            return Solution(point._replace(at=point.at + step), step, count, True, direct.whole_hessian)
+        if is_exact and objective.is_quadratic and (is_last or direct.lands_exactly(point, gain)):
+            loss = point.loss - gain / 2  # what is left is rounding, and needs no pass to check
+            least = Point(point.at + step, loss, loss, np.zeros_like(step))
+            return Solution(least, step, count, True, direct.whole_hessian)
         after, length = _search(objective, steps, point, step, gain, 3 if is_last else 40)
         if after is not None:
             if not is_last:

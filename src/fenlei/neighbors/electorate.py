@@ -10,9 +10,14 @@ from fenlei.neighbors.nearest import score_every_k, take_votes
 from fenlei.neighbors.spaces import Space
 from fenlei.records import Record, require, require_array, require_indices
 from fenlei.table.kept_rows import KeptRows
-from fenlei.table.typed import Table, read_only
+from fenlei.table.typed import Table, first_infinity, read_only
 
 _BLOCK_CELLS = 1 << 23  # of queries' points, lists and votes held at once
+
+
+@functools.cache
+def _plain_context(threads: int) -> FitContext:
+    return FitContext(threads=threads)
 
 
 class Electorate(Record):
@@ -44,7 +49,7 @@ class Electorate(Record):
     def search(self, table: Table, k: int, context: FitContext) -> Found:
         points = self.space.points(table, context.threads)
         found = self.index(context.threads).nearest(points, k, self._voters, self.class_count, context)
-        if not np.isfinite(found[0][:, -1]).all():
+        if first_infinity(read_only(found[0])) >= 0:
             raise ValueError("some distances overflow: rescale the columns, or lower p")
         return found
 
@@ -61,7 +66,7 @@ class Electorate(Record):
         return scores / self.weights[chosen].sum()
 
     def shares(self, table: Table, k: int, by_distance: bool, threads: int) -> np.ndarray:
-        context, block = FitContext(threads=threads), _BLOCK_CELLS // (table.dense_count + 2 * k + self.class_count) + 1
+        context, block = _plain_context(threads), _BLOCK_CELLS // (table.dense_count + 2 * k + self.class_count) + 1
         if len(table) <= block:
             shares = np.zeros((len(table), self.class_count))
             take_votes(self.search(table, k, context), self._voters, by_distance, shares)

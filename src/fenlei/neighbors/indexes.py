@@ -15,7 +15,7 @@ from fenlei.compute.threads import parallel_blocks, parallel_map
 from fenlei.compute.tiles import TILE_ROWS, TILE_WIDTH, pack
 from fenlei.compute.vectors import aligned_zeros
 from fenlei.neighbors import tree_loops
-from fenlei.neighbors.nearest import NO_ROW, empty_ranking
+from fenlei.neighbors.nearest import nothing_found, ranking_width, take_roots
 from fenlei.neighbors.sparse_loops import search_sparse
 from fenlei.neighbors.tile_loops import round_points, search_tiles
 from fenlei.neighbors.tree_loops import FAN, LEAF, STACK, middle_of
@@ -27,9 +27,15 @@ type Voters = tuple[np.ndarray, ...]
 
 _CHUNK_CELLS = 1 << 15  # of panels, to stay in the L2 cache while a block of queries passes
 _MOST_CHUNK_PANELS = 16  # for their scores to stay in the L1 cache
+_CENTRED_ROWS, _CENTRED_CELLS = 32, 1 << 15  # from which the middle of the points is judged
 _BLOCK_WORK = 1 << 31  # cells compared between two checkpoints
 _COLUMNS_PER_MEETING = 100  # that tiles compare while a sparse search handles one pair of stored cells
 _MOST_CELLS_MADE_DENSE = 1 << 26
+_NO_GROUPS = np.empty(0, np.int64)
+
+
+def _as_doubles(queries: np.ndarray) -> np.ndarray:
+    return read_only(queries.astype(np.float64, copy=False))
 
 
 class Index:
@@ -44,23 +50,19 @@ class Index:
     ) -> Found:
         """`groups` is the queries' own, to keep each from finding itself."""
         count = queries.shape[0]
-        found = (
-            np.full((count, k), np.inf),
-            np.full((count, k), NO_ROW),
-            np.zeros((count, class_count + 1)),
-            np.full(count, -1) if groups is None else groups,
-        )
+        found = nothing_found(_NO_GROUPS if groups is None else groups, count, k, class_count)
 
         def part(start: int, stop: int) -> None:
             context.checkpoint()
-            some = queries if stop - start == count else queries[start:stop]
-            some = read_only(some.astype(np.float64, copy=False)) if isinstance(some, np.ndarray) else some
-            self._search(some, tuple(array[start:stop] for array in found), voters)
+            self._search(queries[start:stop], tuple(array[start:stop] for array in found), voters)
 
-        block = min(self.block, max(-(-count // (context.threads * TILE_ROWS)), 4) * TILE_ROWS)
-        parallel_blocks(part, count, block, context.threads)
+        if count == 1:
+            self._search(queries, found, voters)
+        else:
+            block = min(self.block, max(-(-count // (context.threads * TILE_ROWS)), 4) * TILE_ROWS)
+            parallel_blocks(part, count, block, context.threads)
         if self.root not in (1, math.inf):
-            found[0][:] **= 1 / self.root
+            take_roots(found[0], float(self.root))
         return found
 
 
@@ -68,51 +70,34 @@ class TileIndex(Index):
     root = 2
 
     def __init__(self, points: np.ndarray, scales: np.ndarray, threads: int) -> None:
-        self._points, self._scales = read_only(points), scales
-        count, width = points.shape
-        sample = np.sort(points[:: count // 32 + 1], axis=0)
-        self._centre = sample[len(sample) // 2].astype(np.float64)
-        self._panels = aligned_zeros((-(-count // TILE_WIDTH), (width + 1) // 2, TILE_WIDTH), np.int32)
-        self._sizes = aligned_zeros((len(self._panels), 2, TILE_WIDTH), np.float32)
+        points, (count, width) = read_only(points), points.shape
+        sample = np.sort(points[:: count // min(_CENTRED_ROWS, _CENTRED_CELLS // width + 3) + 1], axis=0)
+        centre = sample[len(sample) // 2].astype(np.float64)
+        panels = aligned_zeros((-(-count // TILE_WIDTH), (width + 1) // 2, TILE_WIDTH), np.int32, np.empty)
+        sizes = aligned_zeros((len(panels), 2, TILE_WIDTH), np.float32)
 
         def fill(start: int, stop: int) -> float:
-            codes, sizes, error = self._rounded(self._points[start * TILE_WIDTH : stop * TILE_WIDTH])
-            self._panels[start:stop], self._sizes[start:stop] = pack(codes), pack(sizes[: len(codes)])
+            some = points[start * TILE_WIDTH : stop * TILE_WIDTH]
+            codes, own_sizes = np.zeros((len(some), width + width % 2), np.int16), np.empty((len(some), 2), np.float32)
+            error = round_points(some, centre, scales, codes, own_sizes)
+            panels[start:stop], sizes[start:stop] = pack(codes.view(np.int32)), pack(own_sizes)
             return error
 
-        self._error = max(parallel_blocks(fill, len(self._panels), (1 << 12) // width + 1, threads))
-        self.holds_every_point = bool(np.isfinite(self._sizes).all())
-        self._sizes[-1, 1, (count - 1) % TILE_WIDTH + 1 :] = np.inf
-        self._chunk = min(_CHUNK_CELLS // self._panels[0].size + 1, _MOST_CHUNK_PANELS)
+        error = max(parallel_blocks(fill, len(panels), (1 << 12) // width + 1, threads))
+        self.holds_every_point = bool(np.isfinite(sizes).all())
+        sizes[-1, 1, (count - 1) % TILE_WIDTH + 1 :] = np.inf
+        chunk = min(_CHUNK_CELLS // panels[0].size + 1, _MOST_CHUNK_PANELS)
         # In a table sorted by some column, each row would otherwise be nearer than the last, and all be listed.
-        starts = np.arange(0, len(self._panels), self._chunk)
-        self._chunk_starts = starts[np.argsort(np.arange(len(starts)) * 0.6180339887498949 % 1)]
+        starts = np.arange(0, len(panels), chunk)
+        starts = starts[np.argsort(np.arange(len(starts)) * 0.6180339887498949 % 1)]
+        self._tiles, self._dtype = (panels, sizes, starts, chunk, points, centre, scales, error), points.dtype
         self.block = min(max(_BLOCK_WORK // (points.size + 1) // TILE_ROWS, 16), 40) * TILE_ROWS
 
-    def _rounded(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """The sizes run on, for a last tile that is not full."""
-        count, width = points.shape
-        codes, sizes = np.zeros((count, width + width % 2), np.int16), np.zeros((count + TILE_ROWS, 2), np.float32)
-        error = round_points(points, self._centre, self._scales, codes, sizes)
-        return codes.view(np.int32), sizes, error
-
     def _search(self, queries: Any, found: Found, voters: Voters) -> None:
-        count, k = found[0].shape
-        queries = (
-            queries if isinstance(queries, np.ndarray) else read_only(queries.toarray().astype(np.float64, copy=False))
+        queries = queries if isinstance(queries, np.ndarray) else queries.toarray()
+        search_tiles(
+            self._tiles, read_only(queries) if queries.dtype == self._dtype else _as_doubles(queries), found, voters
         )
-        room = count, 2 * k + 2 * TILE_WIDTH
-        shortlists = (
-            np.empty(room, np.float32),
-            np.empty(room, np.int64),
-            np.zeros(count, np.int64),
-            np.full(count, np.inf, np.float32),
-            empty_ranking(count, k, np.float32),
-        )
-        block = aligned_zeros((TILE_ROWS, self._chunk * TILE_WIDTH), np.float32)
-        fixed = self._panels, self._sizes, self._chunk_starts, (self._points, queries, self._scales)
-        codes, sizes, error = self._rounded(queries)
-        search_tiles(*fixed, codes.ravel(), sizes, max(error, self._error), block, shortlists, found, voters)
 
 
 class TreeIndex(Index):
@@ -149,7 +134,8 @@ class TreeIndex(Index):
         # A missing child is skipped only for being infinitely far, which a NaN would hide.
         if not (self._has_scales and np.isfinite(queries).all()):
             raise ValueError("some distances overflow: rescale the columns")
-        tree_loops.search_tree(*self._fixed, queries, np.empty((STACK, FAN)), np.empty(LEAF), found, voters)
+        scratch = np.empty((STACK, FAN)), np.empty(LEAF)
+        tree_loops.search_tree(*self._fixed, _as_doubles(queries), *scratch, found, voters)
 
 
 def _boxes_around(panels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -176,7 +162,7 @@ class ScanIndex(Index):
         self._loop = tree_loops.search_leaves if caps is None else tree_loops.search_gower
 
     def _search(self, queries: np.ndarray, found: Found, voters: Voters) -> None:
-        self._loop(*self._fixed, queries, np.empty(LEAF), found, voters)
+        self._loop(*self._fixed, _as_doubles(queries), np.empty(LEAF), found, voters)
 
 
 class SparseIndex(Index):
@@ -190,8 +176,8 @@ class SparseIndex(Index):
         self._fixed = csr_parts(points, np.float64), csr_parts(postings, np.float64), norms, scales, p
 
     def _search(self, queries: scipy.sparse.csr_array, found: Found, voters: Voters) -> None:
-        rankings = empty_ranking(len(found[0]), found[0].shape[1], np.float64)
-        search_sparse(*self._fixed, csr_parts(queries, np.float64), np.zeros(self._count), rankings, found, voters)
+        ranking = np.empty(ranking_width(found[0].shape[1]))
+        search_sparse(*self._fixed, csr_parts(queries, np.float64), np.zeros(self._count), ranking, found, voters)
 
 
 def _is_quicker_dense(points: scipy.sparse.csr_array) -> bool:

@@ -16,11 +16,34 @@ NO_ROW = 2**62
 _LANES = 16
 
 
-def empty_ranking(count: int, k: int, dtype: type[np.floating]) -> np.ndarray:
-    """Rows for `rank`. Element k of each is the k-th smallest score that it has been given."""
-    ranking = np.full((count, 1 + -(-k // _LANES) * _LANES), np.inf, dtype)
-    ranking[:, 0] = -np.inf
-    return ranking
+@kernel(allocates=True)
+def nothing_found(groups: np.ndarray, count: int, k: int, class_count: int) -> tuple[np.ndarray, ...]:
+    """`groups` may be empty, for queries that belong to none."""
+    distances, rows, own_groups = np.empty((count, k)), np.empty((count, k), np.int64), np.empty(count, np.int64)
+    for query in range(count):
+        own_groups[query] = groups[query] if len(groups) else -1
+        for place in range(k):
+            distances[query, place], rows[query, place] = np.inf, NO_ROW
+    return distances, rows, np.zeros((count, class_count + 1)), own_groups
+
+
+@kernel
+def take_roots(distances: np.ndarray, root: float) -> None:
+    cells = distances.flat
+    for at in range(distances.size):
+        cells[at] = np.sqrt(cells[at]) if root == 2 else cells[at] ** (1 / root)
+
+
+@inline
+def ranking_width(k: int) -> int:
+    """Of a row for `rank`, whose element k is the k-th smallest score that it has been given since it was cleared."""
+    return 1 + -(-k // _LANES) * _LANES
+
+
+@inline
+def clear_ranking(ranking: np.ndarray) -> None:
+    for at in range(len(ranking)):
+        ranking[at] = np.inf if at else -np.inf
 
 
 @inline

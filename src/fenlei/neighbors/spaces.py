@@ -13,7 +13,7 @@ from fenlei.neighbors.projection import Projection
 from fenlei.records import Record, require, require_array
 from fenlei.table.matrix import MatrixRecipe
 from fenlei.table.schema import Schema
-from fenlei.table.typed import Table
+from fenlei.table.typed import Table, has_missing
 
 
 class MinkowskiSpace(Record):
@@ -34,7 +34,7 @@ class MinkowskiSpace(Record):
 
     def points(self, table: Table, threads: int) -> Any:
         is_plain = self.recipe.width == len(self.recipe.numbers) == table.dense_count
-        if is_plain and not np.isnan(table.dense.max(initial=0)):
+        if is_plain and not has_missing(table.dense):
             return table.dense
         return self._unscaled.apply(table, np.float64, threads).merged()
 

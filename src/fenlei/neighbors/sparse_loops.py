@@ -7,7 +7,7 @@ form cancels, so it only decides which rows are worth measuring directly.
 import numpy as np
 
 from fenlei.compute.jit import inline, kernel
-from fenlei.neighbors.nearest import offer, rank
+from fenlei.neighbors.nearest import clear_ranking, offer, rank
 
 _ROUNDING = 1e-11
 
@@ -43,7 +43,7 @@ def search_sparse(
     p: float,
     queries: tuple[np.ndarray, ...],
     shared: np.ndarray,
-    rankings: np.ndarray,
+    ranking: np.ndarray,
     found: tuple[np.ndarray, ...],
     voters: tuple[np.ndarray, ...],
 ) -> None:
@@ -63,7 +63,8 @@ def search_sparse(
             else:
                 for posting in range(start, stop):
                     shared[rows[posting]] += term + _term(values[posting], p) - _term(values[posting] - cell, p)
-        ranking, group, k = rankings[query], found[3][query], found[0].shape[1]
+        group, k = found[3][query], found[0].shape[1]
+        clear_ranking(ranking)
         for row in range(len(norms) if p != np.inf else 0):
             most = (norm + norms[row]) * (1 + _ROUNDING) - shared[row]
             if most < ranking[k] and (group < 0 or group != voters[2][row]):

@@ -17,7 +17,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from fenlei.compute.jit import inline, kernel
 from fenlei.compute.tiles import TILE_ROWS, TILE_WIDTH, paired_product_tile, row_starts
 from fenlei.compute.vectors import bits, convert, fma, lane, load, minimum, smallest, splat, store, where
-from fenlei.neighbors.nearest import offer, rank
+from fenlei.neighbors.nearest import clear_ranking, offer, rank, ranking_width
 
 _LENGTH = 32000.0  # of each stretch of n, so that no product overflows
 _MOST_STRETCHES, _SHORTEST_STRETCH = 8, 512  # in pairs of columns. With more, a wide point gets a finer step
@@ -63,7 +63,7 @@ def round_points(
 def _squared_distance(a: np.ndarray, b: np.ndarray, scales: np.ndarray) -> float:
     total = 0.0
     for at in range(len(a)):
-        difference = (a[at] - b[at]) * scales[at]
+        difference = (np.float64(a[at]) - b[at]) * scales[at]
         total += difference * difference
     return total
 
@@ -124,7 +124,7 @@ def _prune(
 
 
 @kernel
-def search_tiles(
+def _scan_tiles(
     panels: np.ndarray,
     panel_sizes: np.ndarray,
     chunk_starts: np.ndarray,
@@ -193,3 +193,23 @@ def search_tiles(
                 _tighten(limits, query, rankings[query, k], sizes, error)
     for query in range(count):
         _prune(exact, shortlists, query, np.int64(0), found, voters)
+
+
+@kernel(allocates=True)
+def search_tiles(
+    tiles: tuple[Any, ...], queries: np.ndarray, found: tuple[np.ndarray, ...], voters: tuple[np.ndarray, ...]
+) -> None:
+    """`tiles` is (panels, their sizes, chunk starts, panels in a chunk, points, centre, scales, the points' error)."""
+    panels, panel_sizes, chunk_starts, chunk, points, centre, scales, error = tiles
+    (count, k), room = found[0].shape, 2 * found[0].shape[1] + 2 * TILE_WIDTH
+    codes, sizes = np.zeros((count, 2 * panels.shape[1]), np.int16), np.zeros((count + TILE_ROWS, 2), np.float32)
+    error = max(error, round_points(queries, centre, scales, codes, sizes))
+    rankings, limits = np.empty((count, ranking_width(k)), np.float32), np.empty(count, np.float32)
+    for query in range(count):
+        limits[query] = np.inf
+        clear_ranking(rankings[query])
+    listed = np.empty((count, room), np.float32), np.empty((count, room), np.int64), np.zeros(count, np.int64)
+    block = np.empty((TILE_ROWS, chunk * TILE_WIDTH), np.float32)
+    flat_codes, exact = codes.reshape(-1).view(np.int32), (points, queries, scales)
+    shortlists = listed[0], listed[1], listed[2], limits, rankings
+    _scan_tiles(panels, panel_sizes, chunk_starts, exact, flat_codes, sizes, error, block, shortlists, found, voters)

@@ -17,7 +17,7 @@ from fenlei.table.schema import Schema
 from fenlei.table.series import as_numbers
 from fenlei.table.sources import Source, SparseSource, open_source
 from fenlei.table.spelled import read_spelled
-from fenlei.table.typed import Table, read_only
+from fenlei.table.typed import Table, first_infinity, read_only
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _FEW_ROWS = 4  # up to here, reading cell by cell beats the overhead of a frame's columns
@@ -43,7 +43,7 @@ def encode(schema: Schema, data: Any, model_name: str = "the model", threads: in
         table = Table(schema, reader.dense(threads), reader.sparse(), reader.unseen)
     if (at := _find_infinity(table.dense, threads)) >= 0:
         raise _infinity_error(schema, schema.dense_columns[at % table.dense_count])
-    if table.sparse is not None and (at := _first_infinity(read_only(table.sparse.data[None]))) >= 0:
+    if table.sparse is not None and (at := first_infinity(read_only(table.sparse.data[None]))) >= 0:
         raise _infinity_error(schema, schema.sparse_columns[table.sparse.indices[at]])
     return table
 
@@ -55,21 +55,10 @@ def _infinity_error(schema: Schema, column: int) -> ValueError:
 def _find_infinity(cells: np.ndarray, threads: int) -> int:
     """Its position in a row, plus some whole rows; or −1."""
     if cells.size <= _CELLS_WORTH_A_THREAD:
-        return _first_infinity(cells)
+        return first_infinity(cells)
     rows = _CELLS_WORTH_A_THREAD // cells.shape[1] + 1
-    found = parallel_blocks(lambda start, stop: _first_infinity(cells[start:stop]), len(cells), rows, threads)
+    found = parallel_blocks(lambda start, stop: first_infinity(cells[start:stop]), len(cells), rows, threads)
     return next((at for at in found if at >= 0), -1)
-
-
-@kernel
-def _first_infinity(cells: np.ndarray) -> int:
-    values, found = cells.flat, False
-    for at in range(cells.size):  # no early exit, so that it vectorises
-        found |= abs(values[at]) == np.inf
-    for at in range(cells.size if found else 0):
-        if abs(values[at]) == np.inf:
-            return at
-    return -1
 
 
 @kernel

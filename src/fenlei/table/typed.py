@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from fenlei.compute.jit import kernel
 from fenlei.table.schema import Schema
 
 
@@ -14,6 +15,25 @@ def read_only(array: np.ndarray) -> np.ndarray:
     view = np.ascontiguousarray(array).view()
     view.setflags(write=False)
     return view
+
+
+@kernel
+def first_infinity(cells: np.ndarray) -> int:
+    values, found = cells.flat, False
+    for at in range(cells.size):  # no early exit, so that it vectorises
+        found |= abs(values[at]) == np.inf
+    for at in range(cells.size if found else 0):
+        if abs(values[at]) == np.inf:
+            return at
+    return -1
+
+
+@kernel
+def has_missing(cells: np.ndarray) -> bool:
+    values, found = cells.flat, False
+    for at in range(cells.size):
+        found |= values[at] != values[at]
+    return found
 
 
 def csr_parts(matrix: scipy.sparse.csr_array, dtype: type[np.floating]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

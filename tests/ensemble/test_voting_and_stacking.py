@@ -1,3 +1,5 @@
+import types
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -48,6 +50,15 @@ def test_stacking_agrees_with_scikit_learn(classes, passthrough):
         for kind in (StackingClassifier, ensemble.StackingClassifier)
     )
     assert_allclose(ours.predict_proba(X_new), theirs.predict_proba(X_new), atol=1e-5)
+
+
+def test_stacking_takes_its_folds_in_any_form():
+    X, y = noisy(2)
+    folds = list(KFold(4).split(X))
+    forms = [KFold(4), types.SimpleNamespace(split=lambda X, y: iter(folds)), folds, dict(enumerate(folds)).values()]
+    first, *others = (StackingClassifier(FOREIGN[:2], cv=cv, random_state=0).fit(X, y) for cv in forms)
+    for other in others:
+        assert_allclose(other.predict_proba(X), first.predict_proba(X))
 
 
 def test_stacking_is_not_fooled_by_a_member_that_memorises():

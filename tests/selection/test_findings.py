@@ -172,3 +172,9 @@ def test_a_text_that_arrives_empty():
 def test_an_id_too_long_for_a_float():
     X, y = churn(300)
     assert ("id", "order_id") in kinds(train(X.assign(order_id=2**60 + np.arange(300)), y))
+
+
+def test_a_long_code_that_repeats_is_no_id():
+    X, y = churn(300)
+    stores = np.random.default_rng(0).integers(2**60, 2**63, 12)
+    assert ("id", "store_id") not in kinds(train(X.assign(store_id=stores[np.arange(300) % 12]), y))

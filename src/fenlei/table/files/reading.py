@@ -18,6 +18,7 @@ from fenlei.table.files.frame import FileFrame
 from fenlei.table.files.labels import with_one_spelling
 from fenlei.table.files.parquet import Parquet, parquet_files
 from fenlei.table.files.readings import check_format
+from fenlei.table.sources import require_polars_threads
 lazy from fenlei.table.files.sheets import read_sheet
 
 _SIGNED_TEXTS = (
@@ -27,7 +28,6 @@ _SIGNED_TEXTS = (
 )
 _MARKUP = re.compile(r"\s*<(\?xml|!doctype|html|table)[\s>]", re.IGNORECASE)  # as web programs export an ".xls"
 _SIGNATURE_BYTES = 1 << 18
-_readers: set[int] = set()  # this process, and any that read a file before it was forked from them
 
 
 def read_table(
@@ -71,9 +71,7 @@ def _opened(
     header: bool | None = None,
     unused: Sequence[str] = (),
 ) -> Iterator[tuple[Content, Expectations]]:
-    _readers.add(os.getpid())
-    if len(_readers) > 1:
-        raise RuntimeError("Polars would hang in this forked process: start it with 'spawn' or 'forkserver' instead")
+    require_polars_threads()
     if like is not None and not hasattr(like, "schema_"):
         raise ValueError(f"like must be one of fenlei's models, fitted, not this {type(like).__name__}")
     given = {str(column): spelling for column, spelling in (formats or {}).items()}

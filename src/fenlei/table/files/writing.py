@@ -13,7 +13,7 @@ from typing import IO, Any
 import polars as pl
 lazy import xlsxwriter
 
-_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+_FORMULA = r"^'*(\s*[=+\-@]|[\t\r])"  # '=a gains an apostrophe too, to stay distinct from =a
 _NUMBER = r"^[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?$"
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL = 1_048_576, 16_384, 32_767
 _SHEET_DIGITS = 15

@@ -11,15 +11,26 @@ from fenlei.table.files.cells import Cells
 from fenlei.table.files.expectations import Expectations
 from fenlei.table.files.limits import check_shape
 
+_LABELS = r"\d++(,\d++)++"
+_PAIR = r"\d++:[-+.\deE]++"
+_SAYS_LITTLE = rf"#[^\r\n]*+|({_LABELS}|[-+]?\d++|({_PAIR}[ \t]*+)++)(?=\s*?[\r\n])"  # no features, or no label
 SIGNATURE = re.compile(
-    r"(\s*+(#[^\r\n]*+|[-+]?\d++(?=\s*?[\r\n])))*+\s*+[-+.\deE]++[ \t]++(qid:\d+[ \t]+)?\d+:[-+.\deE]++(\s|#|\Z)"
+    rf"(\s*+({_SAYS_LITTLE}))*+\s*+({_LABELS}|[-+]?[.\d]++([eE][-+]?\d++)?)[ \t]++(qid:\d+[ \t]+)?{_PAIR}(\s|#|\Z)"
 )
+_NOT_ONE_LABEL = re.compile(rf"[ \t]*+({_LABELS}|{_PAIR})(\s|\Z)")
 
 
 def read_libsvm(text: str, expectations: Expectations) -> Cells:
     """The columns are `label`, then `feature_1` and so on: up to the highest index in the file or in the model."""
+    lines = text.splitlines()
+    for number, line in enumerate(lines, 1):
+        if _NOT_ONE_LABEL.match(line):
+            raise ValueError(
+                f"it is a multi-label LIBSVM file: line {number} ({line[:40]!r}) has several labels or none, "
+                "and each row must have one; make a file for each label"
+            )
     try:
-        matrix, labels = load_svmlight_file(io.BytesIO("\n".join(text.splitlines()).encode()), zero_based=True)
+        matrix, labels = load_svmlight_file(io.BytesIO("\n".join(lines).encode()), zero_based=True)
     except (ValueError, OverflowError) as error:
         raise ValueError(f"it starts as a LIBSVM file, but: {error}") from None
     known = [int(found[1]) for name in expectations.stored if (found := re.fullmatch(r"feature_(\d{1,9})", name))]

@@ -8,11 +8,11 @@ import polars as pl
 from fenlei.table.files.marks import is_missing_value
 
 DATE_SHAPE = (
-    r"^(\d{1,4}[-/.年] ?\d{1,2}[-/.月] ?\d{1,4}|\d{1,2}:\d\d|\d\d[A-Z]{3}\d{4}"
+    r"^(\d{1,4}[-/.年] ?\d{1,2}[-/.月] ?\d{1,4}|-?\d{1,6}:\d\d|\d\d[A-Z]{3}\d{4}"
     r"|(\p{L}{3,9}, )?(\d{1,2}[- ]\p{L}{3,9}[- ]\d{2}|\p{L}{3,9} \d{1,2},? \d{4}))"
 )
 ISO = "%Y-%m-%d"
-CLOCK = "%H:%M"  # a time of day with no date
+CLOCK = "%H:%M"  # a time of day with no date, or a duration
 SERIAL = "serial-date"  # days since 30 December 1899, as a spreadsheet shows a date that has lost its format
 PATTERNS = (
     *(ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d.%m.%Y", "%d.%m.%y"),
@@ -31,6 +31,7 @@ _ANY_CLOCK = re.compile(r"%[HI]:%M(:%S(%\.f)?)?( %p)?")
 _ZONED = ("%H:%M:%S%.f%#z", "%H:%M:%S%.f %#z", "%H:%M%#z", "%H:%M:%S%.f UTC", "%H:%M:%S GMT")
 _TIMES = ("", *(gap + clock for clock in _CLOCKS + _ZONED for gap in " T"), *(f", {clock}" for clock in _CLOCKS))
 _SERIAL_SHAPE = r"^[1-6][0-9]{4}([.,][0-9]+)?$"  # from 1927 to 2091
+_DURATION = r"^\s*([-+]?)([0-9]{1,6}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))?\s*$"
 _STRIPPED = pl.first().str.strip_chars()
 _FEW_CELLS = 1000
 _LAST_SHORT_YEAR = 2049  # as on Windows: 50 is 1950
@@ -42,7 +43,7 @@ def likely_patterns(sample: pl.Series) -> list[str]:
     days = pl.first().str.replace(_CLOCK_PART, "")
     patterns = _spelled_with(PATTERNS, sample)
     fits = sample.to_frame().select(_parse(days, pattern).is_not_null().any().alias(pattern) for pattern in patterns)
-    shapes = {CLOCK: r"^\d{1,2}:\d\d", SERIAL: _SERIAL_SHAPE}
+    shapes = {CLOCK: r"^-?\d{1,6}:\d\d", SERIAL: _SERIAL_SHAPE}
     shaped = [pattern for pattern, shape in shapes.items() if sample.str.contains(shape).any()]
     return [pattern for pattern in patterns if fits[pattern].item()] + shaped
 
@@ -64,6 +65,13 @@ def _parse(cells: pl.Expr, pattern: str) -> pl.Expr:
         moments = pl.when(moments.dt.year() > _LAST_SHORT_YEAR).then(moments.dt.offset_by("-100y")).otherwise(moments)
         return pl.when(~cells.str.contains(r"^\d+\.\d+\.\d$")).then(moments)  # 1.2.3 is a version
     return pl.when(moments.dt.year() >= 1000).then(moments)  # %Y also takes "24", as the year 24
+
+
+def _durations(cells: pl.Series) -> pl.Series:
+    sign, *parts = cells.str.extract_groups(_DURATION).struct.unnest()
+    hours, minutes, seconds = (part.cast(pl.Float64).fill_null(0) for part in parts)
+    total = (hours * 3600 + minutes * 60 + seconds) * (sign + "1").cast(pl.Float64)
+    return (total * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
 
 
 def parse_dates(cells: pl.Series, pattern: str) -> tuple[pl.Series, pl.Series]:
@@ -89,6 +97,11 @@ def parse_dates(cells: pl.Series, pattern: str) -> tuple[pl.Series, pl.Series]:
         values.append(parsed.drop_nulls())
         rest = rest.filter(parsed.is_null())
     moments = pl.concat(values)
+    if pattern == CLOCK and (is_long := rest.str.contains(_DURATION)).any():
+        spans = rest.filter(is_long)
+        if pl.concat([*read, spans]).str.count_matches(":").n_unique() == 1:  # beside 1:02:03, 45:30 may be minutes
+            moments = pl.concat([moments.cast(pl.Duration("us")), _durations(spans)])
+            read, rest = [*read, spans], rest.filter(~is_long)
     if pattern != CLOCK and (moments == moments.dt.truncate("1d")).all():
         moments = moments.cast(pl.Date)
     column = cells.replace_strict(pl.concat(read), moments, default=None, return_dtype=moments.dtype)

@@ -22,7 +22,15 @@ def read_sheet(data: bytes, sheet: str | int | None, expectations: Expectations)
         sheet = _choose_sheet(book, sheet, expectations)
         grid = _grid(book, sheet)
         point_columns = _point_columns(book, sheet, grid)
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, IndexError) as error:
+    except (
+        fastexcel.FastExcelError,
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        RuntimeError,
+        IndexError,
+        OverflowError,
+    ) as error:
         raise ValueError(f"it is not a spreadsheet, or is damaged ({str(error).partition('\n')[0]})") from None
     head: list[Row] = [[(cell or "").strip() for cell in row] for row in grid.head(HEAD_ROWS).iter_rows()]
     layout = find_layout(head, expectations)

@@ -4,25 +4,28 @@ import decimal
 import io
 import re
 import zipfile
+from collections.abc import Callable
 
 from fenlei.table.files.limits import check_shape, check_unpacked
 
+type Speller = Callable[[float], str]
+
 _CELL_COST = 8  # the reader needs this many times the memory for a cell that a frame does
-_BUILT_IN_PERCENTAGES = {b"9", b"10"}
+_BUILT_IN_FORMATS = {b"9": b"0%", b"10": b"0.00%", b"46": b"[h]:mm:ss"}
 _LITERALS = re.compile(rb"&quot;.*?&quot;|[\\_*].")  # of a number format, in which a % is only shown
 _NEWER_ERROR = re.compile(rb"<v>#(SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|PYTHON)!</v>")
 
 
 def mended(data: bytes) -> bytes:
-    """The reader ignores styles, so it would take 25% for 0.25 where a CSV gives 25. It also refuses newer errors."""
+    """The reader would take 25% for 0.25 where a CSV gives 25, and 36:00 for a date. It also refuses newer errors."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         check_unpacked(sum(part.file_size for part in archive.infolist()), len(data))
         names, changed = archive.namelist(), {}
-        styles = [style for name in names if name.endswith("styles.xml") for style in _percentages(archive.read(name))]
+        styles = _spellers(b"".join(archive.read(name) for name in names if name.endswith("styles.xml")))
         for name in names:
             if "sheet" in name and name.endswith(".xml"):
                 _check_size(xml := archive.read(name), len(data))
-                if (better := _NEWER_ERROR.sub(b"<v>#N/A</v>", _with_signs(xml, styles) if styles else xml)) != xml:
+                if (better := _NEWER_ERROR.sub(b"<v>#N/A</v>", _as_shown(xml, styles) if styles else xml)) != xml:
                     changed[name] = better
         if not changed:
             return data
@@ -47,28 +50,42 @@ def _attribute(name: bytes, tag: bytes) -> bytes:
     return found[1] if (found := re.search(rb'\s%s="([^"]*)"' % name, tag)) else b""
 
 
-def _percentages(styles: bytes) -> list[bytes]:
-    """The numbers of the cell styles that show a hundred times the value, and a percent sign."""
-    codes = {
-        _attribute(b"numFmtId", tag): _attribute(b"formatCode", tag)
+def _percentage(value: float) -> str:
+    digits = f"{decimal.Decimal(repr(value)).scaleb(2):f}"
+    return digits + "0" * (digits[-4:-3] == ".") + "%"  # or the point might be taken to mark thousands
+
+
+def _duration(days: float) -> str:
+    minutes, milliseconds = divmod(round(abs(days) * 86_400_000), 60_000)
+    return f"{'-' * (days < 0)}{minutes // 60}:{minutes % 60:02}:{milliseconds / 1000:06.3f}".removesuffix(".000")
+
+
+def _spellers(styles: bytes) -> dict[bytes, Speller]:
+    """For each cell style that the reader would get wrong, by its number: how to write a value as text."""
+    codes = _BUILT_IN_FORMATS | {
+        _attribute(b"numFmtId", tag): _LITERALS.sub(b"", _attribute(b"formatCode", tag))
         for tag in re.findall(rb"<numFmt [^<]*", styles.partition(b"</numFmts>")[0])
     }
-    formats = _BUILT_IN_PERCENTAGES | {number for number, code in codes.items() if b"%" in _LITERALS.sub(b"", code)}
     tags = re.findall(rb"<xf\b[^<]*", styles.partition(b"<cellXfs")[2].partition(b"</cellXfs>")[0])
-    return [b"%d" % at for at, tag in enumerate(tags) if _attribute(b"numFmtId", tag) in formats]
+    return {
+        b"%d" % at: spell
+        for at, tag in enumerate(tags)
+        for sign, spell in ((rb"%", _percentage), (rb"(?i)\[(h+|m+|s+)\]", _duration))
+        if re.search(sign, codes.get(_attribute(b"numFmtId", tag), b""))
+    }
 
 
-def _with_signs(xml: bytes, styles: list[bytes]) -> bytes:
+def _as_shown(xml: bytes, styles: dict[bytes, Speller]) -> bytes:
     """Each number in one of these styles as the text that it shows, with all its digits."""
 
     def shown(cell: re.Match[bytes]) -> bytes:
-        if _attribute(b"s", cell[1]) not in wanted or _attribute(b"t", cell[1]) not in (b"", b"n"):
+        if not (spell := styles.get(_attribute(b"s", cell[1]))) or _attribute(b"t", cell[1]) not in (b"", b"n"):
             return cell[0]
-        digits = f"{decimal.Decimal(repr(float(cell[2]))).scaleb(2):f}".encode()
-        digits += b"0" * (digits[-4:-3] == b".")  # or the point might be taken to mark thousands
-        return b'%s t="inlineStr"><is><t>%s%%</t></is>' % (cell[1].replace(b' t="n"', b""), digits)
+        return b'%s t="inlineStr"><is><t>%s</t></is>' % (
+            cell[1].replace(b' t="n"', b""),
+            spell(float(cell[2])).encode(),
+        )
 
-    wanted = set(styles)
     return re.sub(
         rb'(<c [^<>]*?\bs="[^<>/]*)>(?:<f[^<]*(?:</f>)?)?<v>(-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)</v>', shown, xml
     )

@@ -7,13 +7,15 @@ import zipfile
 
 import fastexcel
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import scipy.io.arff
 import xlsxwriter
 from files.samples import ARFF, LIBSVM, PACKERS, TABLE, table_bytes, zipped
 from polars.testing import assert_frame_equal
 
-from fenlei import GradientBoostingClassifier, read_table
+from fenlei import GradientBoostingClassifier, LogisticRegression, read_table
 from fenlei.table.files.notes import FileWarning
 from fenlei.table.files.reading import read_batches
 
@@ -70,9 +72,11 @@ def test_a_file_s_own_numbers_have_no_marks_between_thousands(read):
         assert read(workbook(only=[["x"], [cell]]), like=model)["x"][0] == number
 
 
-def test_parquet_keeps_its_types(read):
+def test_parquet_s_structs_lists_and_unused_strings(read):
     table = pl.DataFrame({"code": ["1", "NA"], "a": [{"b": 1}, {"b": 2}], "tags": [["x", "y"], ["z"]]})
-    assert read(table_bytes(table, "a.parquet")).rows() == [("1", 1, "x y"), ("NA", 2, "z")]
+    content = table_bytes(table, "a.parquet")
+    assert read(content).rows() == [(1, 1, "x y"), (None, 2, "z")]
+    assert read(content, unused=["code"]).rows() == [("1", 1, "x y"), ("NA", 2, "z")]
 
 
 def test_a_folder_of_parquet_files(tmp_path):
@@ -265,3 +269,87 @@ def test_a_number_without_a_mark_is_read_in_batches_as_in_training(read, tmp_pat
     table = read("salary,y\n" + "".join(f"{cell if at == 700 else at},{at % 2}\n" for at in range(1, 1000)))
     model = GradientBoostingClassifier(n_estimators=1).fit(table.drop("y"), table["y"])
     assert pl.concat(read_batches(tmp_path / "table", model))["salary"][699] == table["salary"][699] == value
+
+
+def test_parquet_s_strings_are_read_as_a_csv_s(read, tmp_path):
+    strings = pl.DataFrame(
+        {
+            "day": ["31/01/2024", "01/02/2024", None],
+            "amount": ["$1,200.50", "$3", "?"],
+            "n": ["1", "2", "30"],
+            "zip": ["007", "008", "009"],
+            "city": [" Köln", "Köln", "N/A"],
+        }
+    )
+    expected, table = read(strings.write_csv()), read(table_bytes(strings, "a.parquet"))
+    assert table.row(0) == (dt.date(2024, 1, 31), 1200.5, 1, "007", "Köln")
+    assert_frame_equal(table, expected)
+    assert table.column_formats == expected.column_formats
+    model = GradientBoostingClassifier(n_estimators=1).fit(table, [0, 1, 0])
+    strings[1].with_columns(id=pl.lit("12")).write_parquet(tmp_path / "later")
+    assert pl.concat(read_batches(tmp_path / "later", model)).rows() == [(*table.row(1), "12")]
+    with pytest.raises(ValueError, match="'day' is ambiguous"):
+        read_table(tmp_path / "later")
+
+
+def test_a_list_of_numbers_is_no_number_with_spaces_between_thousands(read):
+    table = pl.DataFrame({"items": [[101, 205], [7, 300, 412]]})
+    for name in ("a.parquet", "a.jsonl"):
+        assert read(table_bytes(table, name))["items"].to_list() == ["101 205", "7 300 412"]
+
+
+@pytest.mark.parametrize("zone", ["+05:30", "-03:30", "+01:00", "Asia/Kolkata"])
+def test_parquet_s_times_in_any_zone(tmp_path, zone):
+    moment = dt.datetime(2024, 1, 2, 22, 30, tzinfo=dt.UTC)
+    kind = pa.timestamp("ms", zone)
+    columns = {
+        "at": pa.array([moment], kind),
+        "in": pa.array([{"at": moment}], pa.struct({"at": kind})),
+        "all": pa.array([[moment]], pa.list_(kind)),
+    }
+    pq.write_table(pa.table(columns), tmp_path / "table")
+    at, inner, listed = read_table(tmp_path / "table").row(0)
+    assert at == inner == dt.datetime.fromisoformat(listed) == moment
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [("1,3 4:0.5 5:1\n2 1:2\n", 1), ("2 1:2\n1,3 4:0.5\n", 2), (" 1:2 3:1\n1,3 4:0.5\n", 1), ("1,3\n2 4:0.5\n", 1)],
+)
+def test_multi_label_libsvm_is_refused(read, content, line):
+    with pytest.raises(ValueError, match=f"multi-label LIBSVM file: line {line} "):
+        read(content)
+
+
+def test_a_date_and_a_time_are_not_libsvm(read):
+    assert read("2024-01-02 10:30\n2024-01-03 11:30\n").row(0) == (dt.date(2024, 1, 2), dt.time(10, 30))
+    assert read("1,2024-01-02 10:30\n2,2024-01-03 11:30\n").row(0) == (1, dt.datetime(2024, 1, 2, 10, 30))
+
+
+@pytest.mark.parametrize("code", [46, "[h]:mm", "[HH]:MM:SS", "[mm]:ss"])
+def test_durations_in_a_sheet_and_in_its_csv(read, code):
+    spans = [dt.timedelta(hours=hours) for hours in (6, 24, 36.5, 1682.0001, -1.5)]
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(
+            0, 0, ["span", *(span / dt.timedelta(1) for span in spans)], book.add_format({"num_format": code})
+        )
+    assert read(file.getvalue())["span"].to_list() == spans
+    assert read("span\n6:00:00\n24:00:00\n36:30:00\n1682:00:00.36\n-1:30:00\n")["span"].to_list() == spans
+
+
+def test_a_duration_is_on_one_scale_below_and_above_a_day(read):
+    short = read("span\n1:00\n2:00\n20:00\n22:00\n")
+    model = LogisticRegression().fit(short, [0, 0, 1, 1])
+    chances = model.predict_proba(read("span\n2:00\n30:00\n", like=model))
+    assert chances[0] == pytest.approx(model.predict_proba(short)[1])
+    assert model.classes_[chances[1].argmax()] == 1
+
+
+def test_minutes_beside_hours_are_not_taken_for_hours(read):
+    assert read("lap\n45:30\n59:10\n1:02:03\n")["lap"].to_list() == ["45:30", "59:10", "1:02:03"]
+
+
+def test_what_differs_by_an_apostrophe_stays_distinct_in_csv():
+    table = pl.DataFrame({"=a": ["=b", "'b"], "'=a": ["'=b", "''=b"]})
+    assert table_bytes(table, "a.csv").decode().splitlines() == ["'=a,''=a", "'=b,''=b", "'b,'''=b"]

@@ -28,6 +28,8 @@ class Cells(Content):
     declares_types: bool = False  # whether a string is known to be no more than a string
     float_mark: str = POINT  # of the columns that are floats already
     point_columns: frozenset[str] = frozenset()  # strings made from the file's own numbers, so that 1.234 is no 1234
+    list_columns: frozenset[str] = frozenset()  # strings made from lists, so that 101 205 is no 101205
+    declares_unused: bool = False  # `declares_types`, but only for the columns that are carried along
 
     def whole(self) -> Cells:
         return self

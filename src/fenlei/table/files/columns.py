@@ -66,7 +66,8 @@ def declared_reading(series: pl.Series, column: Expected, cells: Cells) -> Readi
         if series.estimated_size() > LONGEST_CELL and (series.str.len_bytes() > LONGEST_CELL).any():
             raise ValueError(f"column {column.name!r} has a cell of more than {LONGEST_CELL:,} bytes, the limit")
         stays = column.format is None or (column.format in STRING_FORMATS and not column.is_override)
-        return Reading("string", series) if cells.declares_types and stays else None
+        is_declared = cells.declares_types or (cells.declares_unused and not column.is_needed)
+        return Reading("string", series) if is_declared and stays else None
     if column.is_override and (column.format != "label" or series.dtype == pl.Categorical):
         return None
     if series.dtype.is_float():
@@ -77,7 +78,8 @@ def declared_reading(series: pl.Series, column: Expected, cells: Cells) -> Readi
 def _offers(series: pl.Series, expected: Expected, cells: Cells) -> list[Reading]:
     if declared := declared_reading(series, expected, cells):
         return [declared]
-    column, spelling = Column(series.cast(pl.String)), expected.format
+    column = Column(series.cast(pl.String))
+    spelling = expected.format or ("string" if expected.name in cells.list_columns else None)
     if expected.is_override and spelling and convention_of(spelling) != WHOLE:
         return [column.read(spelling)]
     found = column.readings(spelling)

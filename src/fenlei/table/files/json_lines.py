@@ -24,6 +24,12 @@ class _Float(str):
     __slots__ = ()
 
 
+class _List(str):
+    """A JSON list's items, with spaces between."""
+
+    __slots__ = ()
+
+
 def _objects(text: str) -> Iterator[dict[str, Any]]:
     # Numbers stay as they are written, to be typed with the rest of their column.
     decoder = json.JSONDecoder(parse_float=_Float, parse_int=str, parse_constant=str)
@@ -47,14 +53,13 @@ def _encodable(text: str) -> str:
 
 
 def _flat(value: Any, name: str, depth: int) -> Iterator[tuple[str, str]]:
-    """A list becomes its items with spaces between."""
     if depth > DEEPEST_NESTING:
         raise ValueError(TOO_DEEP)
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _flat(item, f"{name}.{key}" if name else key, depth + 1)
     elif isinstance(value, list):
-        yield name, " ".join(cell for item in value for _, cell in _flat(item, name, depth + 1))
+        yield name, _List(" ".join(cell for item in value for _, cell in _flat(item, name, depth + 1)))
     elif value is not None:
         yield name, value if isinstance(value, str) else json.dumps(value)
     else:
@@ -85,5 +90,6 @@ def read_json_lines(text: str, expectations: Expectations) -> Cells:
         for cells in columns.values()
     ]
     names = expectations.name_columns(list(columns))
-    floats = [name for name, cells in zip(names, columns.values(), strict=True) if _Float in map(type, cells.values())]
-    return Cells(pl.DataFrame(dict(zip(names, series, strict=True))), point_columns=frozenset(floats))
+    types = {name: set(map(type, cells.values())) for name, cells in zip(names, columns.values(), strict=True)}
+    floats, lists = (frozenset(name for name in names if kind in types[name]) for kind in (_Float, _List))
+    return Cells(pl.DataFrame(dict(zip(names, series, strict=True))), point_columns=floats, list_columns=lists)

@@ -26,16 +26,24 @@ class Parquet(Content):
         self._names = expectations.name_columns(list(self._dtypes))
         self._size = sum(part.stat().st_size if isinstance(part, Path) else size_of(part) for part in parts)
         check_shape(sum(self._lengths), len(self._names), self._size)
+        written = _unnested(parts[0]).collect_schema()
+        self._lists = frozenset(
+            name for name, key in zip(self._names, self._dtypes, strict=True) if written[key].is_nested()
+        )
 
     def whole(self) -> Cells:
         frames = [self._read(part, 0, length) for part, length in zip(self._parts, self._lengths, strict=True)]
-        return Cells(pl.concat(frames), declares_types=True)
+        return self._cells(pl.concat(frames))
 
     def batches(self) -> Iterator[Cells]:
         rows = min(BATCH_CELLS // max(len(self._names), 1), sum(self._lengths) * _BATCH_BYTES // self._size) + 1
         for part, length in zip(self._parts, self._lengths, strict=True):
             for start in range(0, length, rows):
-                yield Cells(self._read(part, start, rows), declares_types=True)
+                yield self._cells(self._read(part, start, rows))
+
+    def _cells(self, frame: pl.DataFrame) -> Cells:
+        """Strings are read as a CSV's are, since many a Parquet file is a CSV that was converted with no types."""
+        return Cells(frame, list_columns=self._lists, declares_unused=True)
 
     def _read(self, part: Part, start: int, rows: int) -> pl.DataFrame:
         """With a scan of its own, because Polars keeps every page that one scan has touched."""
@@ -72,6 +80,16 @@ def survey(parts: Sequence[Part]) -> tuple[dict[str, pl.DataType], list[int]]:
 
 def scan(part: Part) -> pl.LazyFrame:
     """A struct's fields become columns, as do a path's `key=value`. A list becomes its items with spaces between."""
+    table = _unnested(part)
+    return table.with_columns(
+        _plain(pl.nth(at), dtype).alias(name)
+        for at, (name, dtype) in enumerate(table.collect_schema().items())
+        if dtype.is_nested() or dtype == pl.Datetime
+    )
+
+
+def _unnested(part: Part) -> pl.LazyFrame:
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")  # or it panics at a zone such as +05:30
     if isinstance(part, Path):
         table = pl.scan_parquet(part, hive_partitioning=True, glob=False)
     else:
@@ -80,12 +98,15 @@ def scan(part: Part) -> pl.LazyFrame:
     for _ in range(DEEPEST_NESTING):
         schema = table.collect_schema()
         if not (structs := [name for name, dtype in schema.items() if dtype == pl.Struct]):
-            lists = {name: dtype for name, dtype in schema.items() if dtype.is_nested()}
-            return table.with_columns(
-                _as_text(pl.selectors.by_name(name).as_expr(), dtype).alias(name) for name, dtype in lists.items()
-            )
+            return table
         table = table.unnest(pl.selectors.by_name(structs), separator=".")
     raise ValueError(TOO_DEEP)
+
+
+def _plain(cells: pl.Expr, dtype: Any) -> pl.Expr:
+    if isinstance(dtype, pl.Datetime) and (dtype.time_zone or "").startswith(("+", "-")):
+        return cells.to_physical().cast(pl.Datetime(dtype.time_unit, "UTC"))  # Polars can do nothing in such a zone
+    return _as_text(cells, dtype) if dtype.is_nested() else cells
 
 
 def _as_text(cells: pl.Expr, dtype: Any, depth: int = 0) -> pl.Expr:
@@ -99,7 +120,7 @@ def _as_text(cells: pl.Expr, dtype: Any, depth: int = 0) -> pl.Expr:
     if isinstance(dtype, pl.Map):
         entries = pl.List(pl.Struct({"key": dtype.key, "value": dtype.value}))
         return _as_text(cells.cast(entries), entries, depth)
-    return cells.cast(pl.String)
+    return _plain(cells, dtype).cast(pl.String)
 
 
 @contextlib.contextmanager

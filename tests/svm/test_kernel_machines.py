@@ -294,6 +294,18 @@ def test_stopping_early_warns_and_overflow_is_refused():
         SVC(kernel="poly", degree=9, gamma=1, standardize=False).fit(X * 1e4, y)
 
 
+def test_a_small_problem_that_reaches_max_iter_is_solved_once(monkeypatch):
+    X, y = make_moons(100, noise=0.3, random_state=0)
+    with monkeypatch.context() as patch, pytest.warns(ConvergenceWarning):
+        patch.setattr("fenlei.svm.small.MOST_ROWS", 0)
+        expected = SVC(max_iter=7).fit(X, y)
+    monkeypatch.delattr(Smo, "solve")
+    with pytest.warns(ConvergenceWarning):
+        model = SVC(max_iter=7).fit(X, y)
+    assert model.n_iter_ == 7
+    assert_allclose(model.decision_function(X), expected.decision_function(X), atol=1e-5)
+
+
 def test_many_small_classes_beside_a_large_one_agree_with_libsvm():
     random = np.random.default_rng(0)
     y = random.permutation(np.repeat(np.arange(14), [40] * 6 + [600] + [1, 90, 90, 90, 40, 3, 250]))

@@ -9,7 +9,7 @@ from fenlei.compute.jit import kernel
 from fenlei.svm.gram import Gram
 from fenlei.svm.problem import Problem, Solution
 from fenlei.svm.smo import reachable
-from fenlei.svm.smo_loops import conclude, gather_square, measure_slopes, solve_working_set
+from fenlei.svm.smo_loops import LANES, conclude, gather_square, measure_slopes, solve_working_set
 
 MOST_ROWS = 512  # of all the problems together
 _MOST_STEPS = 20_000  # nothing can interrupt them
@@ -50,7 +50,7 @@ def solve_small(
     rows = np.unique(np.concatenate([problem.rows for problem in problems])) if len(problems) > 1 else problems[0].rows
     if not 0 < len(rows) <= MOST_ROWS or not np.isfinite(block := gram.block(rows, rows, threads)).all():
         return [None] * len(problems)
-    size = -(-max(map(len, problems)) // 16) * 16
+    size = -(-max(map(len, problems)) // LANES) * LANES
     lists = np.empty(size, np.int64), np.empty(size), np.arange(size), np.empty(size), np.empty((2, size))
     room = np.zeros((size, size), np.float32), np.empty((6, size)), *lists
     limits = reachable(tolerance, problems[0].targets), min(most_steps, _MOST_STEPS)
@@ -58,9 +58,9 @@ def solve_small(
     def solve(problem: Problem) -> Solution | None:
         beta, places = np.zeros(len(problem)), rows.searchsorted(problem.rows)
         intercept, objective, steps, converged = _solve(problem.box, problem.targets, places, block, limits, room, beta)
-        if not (converged and math.isfinite(objective)):
+        if not ((converged or steps >= most_steps) and math.isfinite(objective)):
             return None
         (support,) = beta.nonzero()
-        return Solution(problem.rows[support], beta[support], intercept, objective, steps, True)
+        return Solution(problem.rows[support], beta[support], intercept, objective, steps, converged)
 
     return [*map(solve, problems)]

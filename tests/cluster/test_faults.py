@@ -123,6 +123,20 @@ def test_a_worker_that_joins_with_another_version_is_named(is_search, client, fo
             GradientBoostingClassifier(n_estimators=2).fit(folder, "grade")
 
 
+def test_many_results_share_one_check_of_the_workers(client, monkeypatch):
+    futures, checks = client.map(abs, range(-5, 0)), []
+    distributed.wait(futures)
+    monkeypatch.setattr(connection, "live_workers", checks.append)
+    assert connection.results(client, futures) == [5, 4, 3, 2, 1]
+    assert len(checks) == 1
+
+
+def test_a_task_that_fails_on_a_newcomer_is_blamed_on_its_version(client, replace_a_worker):
+    replace_a_worker()
+    with pytest.raises(ConnectionError, match=r"has fenlei 9\.9"):
+        connection.results(client, [client.submit(int, "x")])
+
+
 def test_an_unreachable_scheduler_and_one_without_workers(monkeypatch):
     monkeypatch.setattr(connection, "_SECONDS_TO_CONNECT", 0.3)
     with socket.socket() as unanswered:

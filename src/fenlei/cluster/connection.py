@@ -93,10 +93,16 @@ def _check_newcomers(client: Client, workers: set[str]) -> None:
 
 
 def results(client: Client, futures: Sequence[Future], checkpoint: Callable[[], object] = lambda: None) -> list[Any]:
-    return [result(client, future, checkpoint) for future in futures]
+    values = [_fetch(client, future, checkpoint) for future in futures]
+    live_workers(client)  # a task may have run on a newcomer
+    return values
 
 
 def result(client: Client, future: Future, checkpoint: Callable[[], object] = lambda: None) -> Any:
+    return results(client, [future], checkpoint)[0]
+
+
+def _fetch(client: Client, future: Future, checkpoint: Callable[[], object]) -> Any:
     """Dask runs a dead worker's tasks again, but would wait for ever if no worker came back."""
     while not future.done():
         checkpoint()
@@ -104,8 +110,10 @@ def result(client: Client, future: Future, checkpoint: Callable[[], object] = la
             future.exception(SECONDS_BETWEEN_CHECKS)  # `distributed.wait` knows only the default client
         except TimeoutError:
             live_workers(client)
-    live_workers(client)  # the task may have run on a newcomer
     try:
         return future.result()
     except distributed.KilledWorker:
         raise ConnectionError("each worker that took one of the tasks died, most likely short of memory") from None
+    except Exception:
+        live_workers(client)  # a newcomer's other version may be the cause
+        raise

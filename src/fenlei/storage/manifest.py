@@ -39,8 +39,9 @@ def _narrowest(values: np.ndarray) -> np.ndarray:
         for dtype in map(np.dtype, (np.int8, np.uint8, np.int16, np.int32, np.float32)):
             if dtype.itemsize < values.dtype.itemsize and (dtype.kind != "f" or values.dtype.kind == "f"):
                 narrow = values.astype(dtype)
-                keeps_signs = np.array_equal(np.signbit(narrow), np.signbit(values))  # since -0.0 == 0
-                if keeps_signs and np.array_equal(narrow, values, equal_nan=dtype.kind == "f"):
+                if not np.array_equal(narrow, values, equal_nan=dtype.kind == "f"):
+                    continue
+                if values.dtype.kind != "f" or np.array_equal(np.signbit(narrow), np.signbit(values)):  # -0.0 == 0
                     return narrow
     return values.astype(values.dtype.newbyteorder("="), copy=False)
 

@@ -326,7 +326,7 @@ def test_a_date_and_a_time_are_not_libsvm(read):
     assert read("1,2024-01-02 10:30\n2,2024-01-03 11:30\n").row(0) == (1, dt.datetime(2024, 1, 2, 10, 30))
 
 
-@pytest.mark.parametrize("code", [46, "[h]:mm", "[HH]:MM:SS", "[mm]:ss"])
+@pytest.mark.parametrize("code", [46, "[h]:mm", "[HH]:MM:SS", "[mm]:ss", 20, "hh:mm:ss;@"])
 def test_durations_in_a_sheet_and_in_its_csv(read, code):
     spans = [dt.timedelta(hours=hours) for hours in (6, 24, 36.5, 1682.0001, -1.5)]
     with xlsxwriter.Workbook(file := io.BytesIO()) as book:
@@ -336,6 +336,12 @@ def test_durations_in_a_sheet_and_in_its_csv(read, code):
         )
     assert read(file.getvalue())["span"].to_list() == spans
     assert read("span\n6:00:00\n24:00:00\n36:30:00\n1682:00:00.36\n-1:30:00\n")["span"].to_list() == spans
+
+
+def test_a_date_of_which_a_sheet_shows_only_the_time_stays_a_date(read):
+    with xlsxwriter.Workbook(file := io.BytesIO(), {"default_date_format": "h:mm"}) as book:
+        book.add_worksheet().write_column(0, 0, ["at", moment := dt.datetime(2024, 1, 2, 10, 30)])
+    assert read(file.getvalue()).item() == moment
 
 
 def test_a_duration_is_on_one_scale_below_and_above_a_day(read):

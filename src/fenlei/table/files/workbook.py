@@ -8,10 +8,12 @@ from collections.abc import Callable
 
 from fenlei.table.files.limits import check_shape, check_unpacked
 
-type Speller = Callable[[float], str]
+type Speller = Callable[[float], str | None]
 
 _CELL_COST = 8  # the reader needs this many times the memory for a cell that a frame does
-_BUILT_IN_FORMATS = {b"9": b"0%", b"10": b"0.00%", b"46": b"[h]:mm:ss"}
+_BUILT_IN_FORMATS = {b"9": b"0%", b"10": b"0.00%", b"20": b"h:mm", b"21": b"h:mm:ss", b"45": b"mm:ss"}
+_BUILT_IN_FORMATS |= {b"46": b"[h]:mm:ss", b"47": b"mm:ss.0"}
+_LONGEST_DAYS = 10_000  # more is a date from 1927 on, of which only the time is shown
 _LITERALS = re.compile(rb"&quot;.*?&quot;|[\\_*].")  # of a number format, in which a % is only shown
 _NEWER_ERROR = re.compile(rb"<v>#(SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|PYTHON)!</v>")
 
@@ -60,6 +62,17 @@ def _duration(days: float) -> str:
     return f"{'-' * (days < 0)}{minutes // 60}:{minutes % 60:02}:{milliseconds / 1000:06.3f}".removesuffix(".000")
 
 
+def _overflowed_clock(days: float) -> str | None:
+    return None if 0 <= days < 1 or days >= _LONGEST_DAYS else _duration(days)
+
+
+_SPELLERS: dict[bytes, Speller] = {
+    rb"%": _percentage,
+    rb"(?i)\[(h+|m+|s+)\]": _duration,
+    rb"(?i)^[hm]+:[ms:.0]+(;@)?$": _overflowed_clock,
+}
+
+
 def _spellers(styles: bytes) -> dict[bytes, Speller]:
     """For each cell style that the reader would get wrong, by its number: how to write a value as text."""
     codes = _BUILT_IN_FORMATS | {
@@ -70,7 +83,7 @@ def _spellers(styles: bytes) -> dict[bytes, Speller]:
     return {
         b"%d" % at: spell
         for at, tag in enumerate(tags)
-        for sign, spell in ((rb"%", _percentage), (rb"(?i)\[(h+|m+|s+)\]", _duration))
+        for sign, spell in _SPELLERS.items()
         if re.search(sign, codes.get(_attribute(b"numFmtId", tag), b""))
     }
 
@@ -79,12 +92,10 @@ def _as_shown(xml: bytes, styles: dict[bytes, Speller]) -> bytes:
     """Each number in one of these styles as the text that it shows, with all its digits."""
 
     def shown(cell: re.Match[bytes]) -> bytes:
-        if not (spell := styles.get(_attribute(b"s", cell[1]))) or _attribute(b"t", cell[1]) not in (b"", b"n"):
+        spell = styles.get(_attribute(b"s", cell[1])) if _attribute(b"t", cell[1]) in (b"", b"n") else None
+        if not (spell and (text := spell(float(cell[2])))):
             return cell[0]
-        return b'%s t="inlineStr"><is><t>%s</t></is>' % (
-            cell[1].replace(b' t="n"', b""),
-            spell(float(cell[2])).encode(),
-        )
+        return b'%s t="inlineStr"><is><t>%s</t></is>' % (cell[1].replace(b' t="n"', b""), text.encode())
 
     return re.sub(
         rb'(<c [^<>]*?\bs="[^<>/]*)>(?:<f[^<]*(?:</f>)?)?<v>(-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)</v>', shown, xml

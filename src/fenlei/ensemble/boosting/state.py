@@ -16,7 +16,6 @@ CELL = 4
 LINE = 4 * CELL
 GROUP = 8
 BLOCK = 256  # rows; float sums are taken by block, and rows are shared out by block
-BATCH = 2048  # rows that are gathered at a time to build a histogram
 LOOKAHEAD = 24
 
 NUMBER, CATEGORY, UNUSED = 0, 1, 2
@@ -112,7 +111,7 @@ class Scratch(NamedTuple):
     leaf_nodes: np.ndarray  # int32[leaves]
     leaf_gains: np.ndarray  # float32[leaves]
     nodes: np.ndarray  # NODE[2 · leaves − 1]
-    batch: tuple[np.ndarray, ...]  # as in packed.py: cells, int32[BATCH · CELL]; words, int64[BATCH]; sums, all zero
+    batch: tuple[np.ndarray, ...]  # from `batch_space`
     column: np.ndarray  # uint8[rows]: a sparse slot, spread out
     sides: np.ndarray  # uint8[256]: 1 for the bins that go right
     sorting: tuple[np.ndarray, np.ndarray]  # a category's keys, float32[256], and bins, int32[256]

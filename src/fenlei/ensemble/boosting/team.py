@@ -5,7 +5,8 @@ import dataclasses
 import numpy as np
 
 from fenlei.compute.vectors import aligned_zeros
-from fenlei.ensemble.boosting.state import BATCH, BLOCK, CELL, GROUP, LINE, LOOKAHEAD, NODE, SPLIT, Coded, Crew, Scratch
+from fenlei.ensemble.boosting.packed import batch_space
+from fenlei.ensemble.boosting.state import BLOCK, CELL, LINE, LOOKAHEAD, NODE, SPLIT, Coded, Crew, Scratch
 
 HISTOGRAM_BYTES = 1 << 29  # over all crews; leaves past it have theirs built again
 _LEAST_WORK_PER_THREAD = 40_000  # cells added for one tree; below it, meeting costs more than it saves
@@ -75,7 +76,7 @@ def new_scratch(coded: Coded, rows: int, leaves: int) -> Scratch:
         np.zeros(leaves, np.int32),
         np.zeros(leaves, np.float32),
         np.zeros(2 * leaves - 1, NODE),
-        (aligned_zeros(BATCH * CELL, np.int32), aligned_zeros(BATCH, np.int64), aligned_zeros(256 * GROUP, np.int64)),
+        batch_space(),
         np.zeros(len(coded.by_row) if len(coded.entry_bounds) else 0, np.uint8),
         np.zeros(256, np.uint8),
         (np.zeros(256, np.float32), np.zeros(256, np.int32)),

@@ -109,3 +109,26 @@ def test_files_that_spell_their_labels_in_different_ways(client, tmp_path, capsy
     options = "--target", "y", "--out", tmp_path / "model", "--cluster", client.scheduler.address
     result = train(capsys, tmp_path / "data", *options, "--models", "bayes", "--trials", 1)
     assert (result["classes"], result["findings"][0]["kind"]) == (["No", "Yes"], "file")
+
+
+def test_a_folders_strings_are_typed_as_on_one_machine(client, tmp_path, capsys):
+    rows = range(120)
+    table = pl.DataFrame(
+        {
+            "price": [f"${row * 37.5:,.2f}" for row in rows],
+            "day": [f"{row // 5 + 1:02}/01/2020" for row in rows],  # ambiguous in the first file alone
+            "country": [["NA", "DE", "FR"][row % 3] for row in rows],
+            "items": [[101, 200 + row % 4] for row in rows],
+            "unused": [f"0{row % 3 + 1}/02/2020" for row in rows],
+            "y": [row % 3 == 0 for row in rows],
+        }
+    )
+    (tmp_path / "data").mkdir()
+    for index, part in enumerate(table.iter_slices(40)):
+        part.write_parquet(tmp_path / "data" / f"{index}.parquet")
+    options = tmp_path / "data", "--target", "y", "--models", "bayes", "--trials", 1, "--ignore", "unused", "--out"
+    alone = train(capsys, *options, tmp_path / "alone")
+    together = train(capsys, *options, tmp_path / "together", "--cluster", client.scheduler.address)
+    assert together["columns"] == alone["columns"]
+    assert [alone["columns"][name] for name in ("price", "day", "items")] == ["number", "date", "category"]
+    assert fenlei.load(tmp_path / "together").schema_.categories[2].levels == ["DE", "FR", "NA"]

@@ -38,6 +38,23 @@ def test_strings_give_the_model_of_their_values(frame, case, tmp_path):
         model.predict({"a": "soon"})
 
 
+@pytest.mark.parametrize(
+    ("form", "cell", "value"),
+    [("${}", "$12.50", 12.5), ("${}", "$1,200", 1200), ("{}%", "12.5%", 12.5), ("{} kg", "1.5 kg", 1.5)],
+)
+def test_whole_amounts_in_training_allow_fractions_later(form, cell, value):
+    model = fenlei.LinearRegression().fit(pd.DataFrame({"a": [*map(form.format, range(40))]}), np.arange(40))
+    assert_allclose(model.predict({"a": cell}), value)
+    assert_allclose(model.predict(pd.DataFrame({"a": [cell, form.format(3)] * 5})), [value, 3] * 5)
+
+
+def test_network_addresses_are_no_numbers(tmp_path):
+    frame = pl.DataFrame({"a": [f"192.168.{100 + at}.{250 - at}" for at in range(60)], "b": Y})
+    frame.write_csv(tmp_path / "table.csv")
+    assert fenlei.read_table(tmp_path / "table.csv").equals(frame)
+    assert fenlei.GaussianNB().fit(frame[["a"]], Y).schema_.kind(0) != Kind.NUMBER
+
+
 def test_the_search_does_not_take_money_for_an_id():
     X = pd.DataFrame({"amount": SPELLED["money"][1], "noise": np.arange(60) % 7})
     assert_array_equal(fenlei.AutoClassifier(trials=1, models=["trees"]).fit(X, Y).predict(X), Y)

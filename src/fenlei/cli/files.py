@@ -56,21 +56,22 @@ class DataFile:
 
     def for_training(self, target: str, unused: Sequence[str], client: Any) -> TrainingTable:
         if client and Path(self.path).is_dir():
-            return self._on_workers(target, client)
+            return self._on_workers(target, unused, client)
         frame, notes = self.read(None, target, unused)
         target = find_column(frame.columns, target)
         return TrainingTable(frame.columns, frame.get_column, target, without(frame, target), frame[target], notes)
 
-    def _on_workers(self, target: str, client: Any) -> TrainingTable:
+    def _on_workers(self, target: str, unused: Sequence[str], client: Any) -> TrainingTable:
         given = self._options(target)["formats"]
-        shards = open_folder(Path(self.path), client, given)
+        with file_notes() as notes:
+            shards = open_folder(Path(self.path), client, given, unused)
         formats = {find_column(shards.names, name): spelling for name, spelling in given.items()}
         target = find_column(shards.names, target)
         labels = shards.column(target)
-        with file_notes() as notes:
+        with file_notes() as label_notes:
             if formats[target] == "label":  # each shard has settled on spellings of its own
                 labels = with_one_spelling(labels, target)
-        return TrainingTable(shards.names, shards.column, target, shards.without(target), labels, notes)
+        return TrainingTable(shards.names, shards.column, target, shards.without(target), labels, notes + label_notes)
 
     def batches(self, like: Any) -> Iterator[FileFrame]:
         return read_batches(self.path, like, **self._options(None))

@@ -9,8 +9,8 @@ from fenlei.table.cells import Kind, to_number
 from fenlei.table.files.notes import warn
 from fenlei.table.series import as_numbers
 from fenlei.table.sources import require_polars_threads
-lazy from fenlei.table.files.numbers import POINT
-lazy from fenlei.table.files.readings import Column, is_date_format, is_number_format
+lazy from fenlei.table.files.numbers import POINT, WHOLE
+lazy from fenlei.table.files.readings import Column, convention_of, is_date_format, is_number_format, unit_of
 
 _FEW_LEVELS = 10  # which lose nothing as a category
 _GLANCE = 50
@@ -47,6 +47,8 @@ def read_spelled(cells: list[object], spelling: str, kind: int) -> dict[object, 
         with contextlib.suppress(ValueError):
             return {strings[0]: to_number(strings[0], kind)}
     require_polars_threads()
+    if convention_of(spelling) == WHOLE:  # training showed no decimal mark, and a frame's is the point
+        spelling = f"{POINT} {unit_of(spelling)}".strip()
     reading = Column(pl.Series("cells", strings, pl.String)).read(spelling)
     values, strays = reading.values, set(reading.strays)
     numbers = as_numbers(values.cast(pl.Duration("ns")) if values.dtype == pl.Time else values).tolist()

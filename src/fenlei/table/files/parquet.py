@@ -26,10 +26,8 @@ class Parquet(Content):
         self._names = expectations.name_columns(list(self._dtypes))
         self._size = sum(part.stat().st_size if isinstance(part, Path) else size_of(part) for part in parts)
         check_shape(sum(self._lengths), len(self._names), self._size)
-        written = _unnested(parts[0]).collect_schema()
-        self._lists = frozenset(
-            name for name, key in zip(self._names, self._dtypes, strict=True) if written[key].is_nested()
-        )
+        lists = list_columns(parts[0])
+        self._lists = frozenset(name for name, key in zip(self._names, self._dtypes, strict=True) if key in lists)
 
     def whole(self) -> Cells:
         frames = [self._read(part, 0, length) for part, length in zip(self._parts, self._lengths, strict=True)]
@@ -86,6 +84,11 @@ def scan(part: Part) -> pl.LazyFrame:
         for at, (name, dtype) in enumerate(table.collect_schema().items())
         if dtype.is_nested() or dtype == pl.Datetime
     )
+
+
+def list_columns(part: Part) -> frozenset[str]:
+    """Those that `scan` turns into strings."""
+    return frozenset(name for name, dtype in _unnested(part).collect_schema().items() if dtype.is_nested())
 
 
 def _unnested(part: Part) -> pl.LazyFrame:

@@ -27,6 +27,7 @@ _FEW_LEVELS = 10
 _FEW_STRAYS = 3
 MOST_STRAY_SPELLINGS = 1000
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+([eE][-+]?[0-9]+)?)?")
+_IP_ADDRESS = re.compile(r"\.".join([r"(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])"] * 4))
 _TELLING_SHAPES = (r"^[^\p{L}<>]+$", NUMBER_SHAPE, DATE_SHAPE)  # of a stray that another format may read
 _SPREADSHEET_TRUTHS = {"true": True, "false": False, "wahr": True, "falsch": False, "vrai": True, "faux": False}
 _SPREADSHEET_TRUTHS |= {"verdadero": True, "falso": False, "vero": True, "verdadeiro": True}
@@ -159,6 +160,8 @@ class Column:
             fitting = [] if self._holds_codes(plain) else [plain]
         elif months := [MONTHS[shape] for shape in MONTHS if all(re.fullmatch(shape, cell) for cell in self._some)]:
             fitting = [reading for reading in map(self.read, months) if reading.strays.is_empty()]
+        elif all(map(_IP_ADDRESS.fullmatch, self._some)):  # whose dots could pass for marks between thousands
+            fitting = []
         elif has_digits and 2 * sample.str.contains(DATE_SHAPE).sum() > len(sample):
             fitting = [reading for reading in _best(self.dates()) if _outweighs_strays(reading)]
         elif has_digits and 2 * sample.str.contains(NUMBER_SHAPE).sum() > len(sample):

@@ -26,6 +26,7 @@ class Pairs:
     labels: np.ndarray  # as `pair_loops.py` describes
     weights: np.ndarray
     context: FitContext
+    _projected: tuple[np.ndarray, np.ndarray] | None = None
 
     @classmethod
     def of(cls, X: Any, y: np.ndarray, weights: np.ndarray, context: FitContext) -> Pairs:
@@ -34,16 +35,17 @@ class Pairs:
         return cls(X, labels, weights / weights.mean(), context)
 
     def project(self, components: np.ndarray) -> np.ndarray:
-        return self._centred_points(components).astype(np.float32, order="C")
-
-    def _centred_points(self, components: np.ndarray) -> np.ndarray:
-        points = (components @ self.X.T).T  # the quicker way round, where X is wide
-        return points - points.mean(axis=0)
+        """The rows under `components`, less their mean. The latest are kept, since a loss and its penalty both ask."""
+        if self._projected is None or not np.array_equal(components, self._projected[0]):
+            points = components @ self.X.T  # the quicker way round, where X is wide
+            self._projected = components.copy(), (points - points.mean(axis=1, keepdims=True)).T
+        return self._projected[1]
 
     def in_parts[Result](
         self, points: np.ndarray, function: Callable[[Iterator[tuple[np.ndarray, int]]], Result]
     ) -> list[Result]:
         """Call `function` side by side on runs of (block of distances, first anchor)."""
+        points = np.ascontiguousarray(points, np.float32)
         panels = pack(points)
 
         def blocks(start: int, stop: int) -> Iterator[tuple[np.ndarray, int]]:
@@ -68,7 +70,7 @@ class Pairs:
         so its diagonal is added, in proportion.
         """
         count, width = self.X.shape
-        covariances = self._centred_points(components).T @ self.X
+        covariances = self.project(components).T @ self.X
         gradient = (covariances + components * (min(width, count) * self._variances)) * (2 / np.sqrt(count))
         return np.vdot(components, gradient) / 2, gradient
 
@@ -84,7 +86,7 @@ class Pairs:
 
         That takes two large products, SZ and SᵀZ. If X is no wider than Z, one is enough: XᵀSᵀX is (XᵀSX)ᵀ.
         """
-        points = self.project(components)
+        points = self.project(components).astype(np.float32, order="C")
         both_ways = not isinstance(self.X, np.ndarray) or self.X.shape[1] > len(components)
         carried, unit = (points, 1.0) if both_ways else self._centred
         count, width = carried.shape

@@ -10,10 +10,12 @@ import numpy as np
 from fenlei.records import Record, require, require_array, require_indices
 from fenlei.table.categories import Categories
 from fenlei.table.cells import DATE_TYPES, MISSING_MARKS, NUMBER_TYPES, Kind, is_missing, to_name
-from fenlei.table.series import as_numbers
+from fenlei.table.series import Series, as_numbers
 from fenlei.table.sources import Source, SparseSource
 from fenlei.table.spelled import find_spelling
 from fenlei.table.text import Vocabulary, looks_like_text
+
+_GLANCE = 64  # rows
 
 
 class Schema(Record):
@@ -141,17 +143,20 @@ def _kind_of_cells(distinct: list[Any], filled_rows: int) -> Kind:
     return Kind.CATEGORY
 
 
+def _is_all_missing(numbers: Series) -> bool:
+    parts = [numbers[:_GLANCE], numbers] if len(numbers) > 64 * _GLANCE else [numbers]
+    return all(np.isnan(as_numbers(part)).all() for part in parts)
+
+
 def _empty_number_columns(source: Source, kinds: np.ndarray) -> list[int]:
     """A CSV reader gives a column of blanks a number dtype, whatever it is meant to hold."""
     if source.names is None:
         is_floats = isinstance(source.data, np.ndarray) and source.data.dtype.kind == "f"
-        suspects = np.flatnonzero(np.isnan(source.data[:64]).all(axis=0)).tolist() if is_floats else []
+        suspects = np.flatnonzero(np.isnan(source.data[:_GLANCE]).all(axis=0)).tolist() if is_floats else []
     elif len(suspects := np.flatnonzero(kinds == Kind.NUMBER).tolist()) > 4:
         first_row = source.rows(1)[0]
         suspects = [column for column in suspects if is_missing(first_row[column])]
-    return [
-        c for c in suspects if source.declared_kinds[c] == Kind.NUMBER and np.isnan(as_numbers(source.column(c))).all()
-    ]
+    return [c for c in suspects if source.declared_kinds[c] == Kind.NUMBER and _is_all_missing(source.column(c))]
 
 
 def infer_schema(source: Source, given: Mapping[int, Kind]) -> Schema:

@@ -23,6 +23,7 @@ from fenlei.trees.tallies import Bench, most_bins, x_log_x
 MOST_LEVELS_FOR_ALL_SUBSETS = 8
 _MOST_CLASS_ORDERS = 32
 _SHORT_LIST = 24
+_QUICKER_THAN_A_SEARCH = 48  # entries
 
 
 class Node(NamedTuple):
@@ -132,6 +133,11 @@ def bin_at_random(bench: Bench, values: np.ndarray, entries: int, least: int, mo
             least = min(least, bench.keys[entry] if bench.keys[entry] else most)
     threshold = max(values[least], values[least] * (1 - fraction) + values[most] * fraction)
     threshold = threshold if threshold < values[most] else values[least]
+    if entries <= _QUICKER_THAN_A_SEARCH:  # whose loads wait for each other
+        for entry in range(entries):
+            key = bench.keys[entry]
+            bench.bins[entry] = (key > MISSING_KEY) + (values[np.uint32(key)] > threshold)
+        return threshold
     last, one = find(values, least, most + 1, threshold), splat(np.int32(1), 8)
     for entry in range(0, entries, 8):
         some = load(bench.keys, entry, 8)

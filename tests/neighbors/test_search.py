@@ -71,6 +71,30 @@ def test_many_sorted_float32_rows_among_themselves(algorithm, k):
     assert_nearest(fit(X, algorithm=algorithm), None, expected, k)
 
 
+@pytest.mark.parametrize("unit", [1e-40, 1e-14, 1, 1e13, 1e40])
+@pytest.mark.parametrize("shape", ["sheet", "line", "grid", "constant", "narrow"])
+def test_chunks_that_their_shadows_rule_out_hold_no_neighbour(shape, unit):
+    """On a line or a grid, a shadow is exactly as far as its point, so rounding could lose a tie."""
+    random, count = np.random.default_rng(0), 4500
+    X = {
+        "sheet": np.tanh(random.normal(size=(count, 3)) @ random.normal(size=(3, 30))),
+        "line": np.outer(random.integers(0, 2000, count), np.ones(16)),
+        "grid": np.pad(random.integers(0, 12, (count, 3)) + 1e9, [(0, 0), (0, 20)]),
+        "constant": np.ones((count, 12)),
+        "narrow": random.normal(size=(count, 2)),
+    }[shape] * 2.0 ** np.rint(np.log2(unit))
+    X, queries = X[100:], np.vstack([X[:99], X[99] + 1024 * np.ptp(X, axis=0)])
+    model = fit(X, algorithm="brute")
+    for k in (1, 5, 300):
+        assert_array_equal(model.kneighbors(queries, k)[1], np.argsort(cdist(queries, X), kind="stable")[:, :k])
+
+
+def test_a_sorted_index_leaves_each_row_out_of_its_own_list():
+    random = np.random.default_rng(0)
+    X = np.tanh(random.normal(size=(4200, 4)) @ random.normal(size=(4, 20))).astype(np.float32)
+    assert_nearest(fit(X, n_jobs=3), None, cdist(X, X) + np.diag(np.full(len(X), np.inf)), 3)
+
+
 def test_a_query_too_long_to_round():
     X = np.random.default_rng(0).normal(size=(300, 20)) * 1e13
     assert_nearest(fit(X), X[:9] * 1e3, naive(X, X[:9] * 1e3), 5)

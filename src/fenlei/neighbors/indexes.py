@@ -16,8 +16,9 @@ from fenlei.compute.tiles import TILE_ROWS, TILE_WIDTH, pack
 from fenlei.compute.vectors import aligned_zeros
 from fenlei.neighbors import tree_loops
 from fenlei.neighbors.nearest import nothing_found, ranking_width, take_roots
+from fenlei.neighbors.shadows import AXES, cast_shadows, principal_axes
 from fenlei.neighbors.sparse_loops import search_sparse
-from fenlei.neighbors.tile_loops import round_points, search_tiles
+from fenlei.neighbors.tile_loops import MOST_CHUNK_ROWS, Tiles, round_points, search_tiles
 from fenlei.neighbors.tree_loops import FAN, LEAF, STACK, middle_of
 from fenlei.table.typed import csr_parts, read_only
 
@@ -25,8 +26,9 @@ type Algorithm = Literal["auto", "brute", "kd_tree"]
 type Found = tuple[np.ndarray, ...]  # as `nearest.py` describes, like Voters
 type Voters = tuple[np.ndarray, ...]
 
-_CHUNK_CELLS = 1 << 15  # of panels, to stay in the L2 cache while a block of queries passes
-_MOST_CHUNK_PANELS = 16  # for their scores to stay in the L1 cache
+_CHUNK_CELLS = 1 << 16  # about, to stay in the L2 cache while a block of queries passes
+_SORTED_CHUNK_CELLS = 1 << 13  # a smaller chunk has a tighter box, but there are more boxes to test
+_FEWEST_SORTED_ROWS = 4096
 _CENTRED_ROWS, _CENTRED_CELLS = 32, 1 << 15  # from which the middle of the points is judged
 _BLOCK_WORK = 1 << 31  # cells compared between two checkpoints
 _COLUMNS_PER_MEETING = 100  # that tiles compare while a sparse search handles one pair of stored cells
@@ -59,11 +61,46 @@ class Index:
         if count == 1:
             self._search(queries, found, voters)
         else:
-            block = min(self.block, max(-(-count // (context.threads * TILE_ROWS)), 4) * TILE_ROWS)
+            blocks = -(-count // (self.block * context.threads)) * context.threads
+            block = max(-(-count // (blocks * TILE_ROWS)), 4) * TILE_ROWS
             parallel_blocks(part, count, block, context.threads)
         if self.root not in (1, math.inf):
             take_roots(found[0], float(self.root))
         return found
+
+
+def _split(points: np.ndarray, scales: np.ndarray, most: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
+    """The points' order in a k-d tree that ends at runs of `most` leaves, and its cuts."""
+    order, leaves = np.arange(len(points)), -(-len(points) // LEAF)
+    cuts, runs = np.zeros((leaves, 2)), [(0, leaves)]
+    shared = read_only(points), scales, order, np.empty(len(points)), cuts
+    while large := [(low, high) for low, high in runs if high - low > max(leaves // (3 * threads), 256)]:
+        parallel_map(lambda run: tree_loops.split_node(*shared, *run), large, threads)
+        halves = [half for run in large for half in itertools.pairwise((run[0], middle_of(*run), run[1]))]
+        runs = halves + [run for run in runs if run not in large]
+    parallel_map(
+        lambda run: tree_loops.split_subtree(*shared, *run, most, np.empty((STACK, 2), np.int64)), runs, threads
+    )
+    return order, cuts
+
+
+def _sort_into_chunks(
+    points: np.ndarray, centre: np.ndarray, scales: np.ndarray, chunk_rows: int, threads: int
+) -> tuple[np.ndarray, ...]:
+    """(order, axes, cuts, boxes), as in Tiles. With few points there are no axes, and the boxes rule nothing out."""
+    if (count := len(points)) < _FEWEST_SORTED_ROWS:
+        boxes = np.zeros((-(-count // chunk_rows), 2, AXES), np.float32)
+        return np.arange(count), np.empty((0, AXES)), np.zeros((1, 2)), boxes
+    axes, shadows = principal_axes(points, centre, scales), np.empty((count, AXES), np.float32)
+    parallel_blocks(
+        lambda start, stop: cast_shadows(points[start:stop], centre, scales, axes, shadows[start:stop]),
+        count,
+        (1 << 17) // len(axes) + 1,
+        threads,
+    )
+    order, cuts = _split(shadows, np.ones(AXES), chunk_rows // LEAF, threads)
+    by_chunk = pack(read_only(shadows), order, chunk_rows)
+    return order, axes, cuts, np.stack([by_chunk.min(axis=2), by_chunk.max(axis=2)], axis=1)
 
 
 class TileIndex(Index):
@@ -73,11 +110,14 @@ class TileIndex(Index):
         points, (count, width) = read_only(points), points.shape
         sample = np.sort(points[:: count // min(_CENTRED_ROWS, _CENTRED_CELLS // width + 3) + 1], axis=0)
         centre = sample[len(sample) // 2].astype(np.float64)
+        cells = _CHUNK_CELLS if count < _FEWEST_SORTED_ROWS else _SORTED_CHUNK_CELLS
+        chunk_rows = min(2 * LEAF << (cells // (4 * LEAF * width)).bit_length(), MOST_CHUNK_ROWS)
+        order, *bounds = _sort_into_chunks(points, centre, scales, chunk_rows, threads)
         panels = aligned_zeros((-(-count // TILE_WIDTH), (width + 1) // 2, TILE_WIDTH), np.int32, np.empty)
         sizes = aligned_zeros((len(panels), 2, TILE_WIDTH), np.float32)
 
         def fill(start: int, stop: int) -> float:
-            some = points[start * TILE_WIDTH : stop * TILE_WIDTH]
+            some = read_only(points.take(order[start * TILE_WIDTH : stop * TILE_WIDTH], axis=0))
             codes, own_sizes = np.zeros((len(some), width + width % 2), np.int16), np.empty((len(some), 2), np.float32)
             error = round_points(some, centre, scales, codes, own_sizes)
             panels[start:stop], sizes[start:stop] = pack(codes.view(np.int32)), pack(own_sizes)
@@ -86,12 +126,11 @@ class TileIndex(Index):
         error = max(parallel_blocks(fill, len(panels), (1 << 12) // width + 1, threads))
         self.holds_every_point = bool(np.isfinite(sizes).all())
         sizes[-1, 1, (count - 1) % TILE_WIDTH + 1 :] = np.inf
-        chunk = min(_CHUNK_CELLS // panels[0].size + 1, _MOST_CHUNK_PANELS)
-        # In a table sorted by some column, each row would otherwise be nearer than the last, and all be listed.
-        starts = np.arange(0, len(panels), chunk)
-        starts = starts[np.argsort(np.arange(len(starts)) * 0.6180339887498949 % 1)]
-        self._tiles, self._dtype = (panels, sizes, starts, chunk, points, centre, scales, error), points.dtype
-        self.block = min(max(_BLOCK_WORK // (points.size + 1) // TILE_ROWS, 16), 40) * TILE_ROWS
+        # Taken in their own order, each chunk could be nearer than the last, and all their points be listed.
+        chunks = np.argsort(np.arange(-(-count // chunk_rows)) * 0.6180339887498949 % 1)
+        self._tiles = tuple(Tiles(points, centre, scales, order, panels, sizes, error, chunk_rows, chunks, *bounds))
+        self._dtype = points.dtype
+        self.block = min(max(_BLOCK_WORK // (points.size + 1) // TILE_ROWS, 16), 64) * TILE_ROWS
 
     def _search(self, queries: Any, found: Found, voters: Voters) -> None:
         queries = queries if isinstance(queries, np.ndarray) else queries.toarray()
@@ -104,14 +143,8 @@ class TreeIndex(Index):
     block = 1024
 
     def __init__(self, points: np.ndarray, scales: np.ndarray, p: float, threads: int) -> None:
-        points, order, leaves = read_only(points), np.arange(len(points)), -(-len(points) // LEAF)
-        self.root, self._cuts = p, np.zeros((leaves, 2))
-        shared, runs = (points, scales, order, np.empty(len(points)), self._cuts), [(0, leaves)]
-        while large := [(low, high) for low, high in runs if high - low > max(leaves // (3 * threads), 256)]:
-            parallel_map(lambda run: tree_loops.split_node(*shared, *run), large, threads)
-            halves = [half for run in large for half in itertools.pairwise((run[0], middle_of(*run), run[1]))]
-            runs = halves + [run for run in runs if run not in large]
-        parallel_map(lambda run: tree_loops.split_subtree(*shared, *run, np.empty((STACK, 2), np.int64)), runs, threads)
+        points, self.root = read_only(points), p
+        order, self._cuts = _split(points, scales, 1, threads)
         panels = pack(points, order, LEAF, threads)
         self._fixed = panels, order, *_boxes_around(panels), scales, p
         self._has_scales = bool(np.isfinite(scales).all() and scales.all())

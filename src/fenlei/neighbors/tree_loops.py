@@ -101,13 +101,15 @@ def split_subtree(
     cuts: np.ndarray,
     low: int,
     high: int,
+    most: int,
     stack: np.ndarray,
 ) -> None:
+    """Down to runs of `most` leaves."""
     stack[0, 0], stack[0, 1], depth = low, high, 1
     while depth:
         depth -= 1
         low, high = stack[depth, 0], stack[depth, 1]
-        while high - low > 1:
+        while high - low > most:
             split_node(points, scales, order, keys, cuts, low, high)
             stack[depth, 0], stack[depth, 1] = middle_of(low, high), high
             high, depth = stack[depth, 0], depth + 1

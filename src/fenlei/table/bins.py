@@ -144,6 +144,29 @@ def _edges(ordered: np.ndarray, zeros: int, most_bins: int, bin_rows: float) -> 
     return edges[:found]
 
 
+def _sorted_by_column(sparse: scipy.sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's bounds among the stored values, which rise within it. Turning rows to columns keeps their order."""
+    order = np.argsort(sparse.data)
+    parts = sparse.data[order], sparse.indices[order], np.arange(len(order) + 1)
+    by_column = scipy.sparse.csr_array(parts, shape=(len(order), sparse.shape[1])).tocsc()
+    return by_column.indptr.astype(np.int64), by_column.data
+
+
+@kernel(allocates=True)
+def _sparse_edges(
+    bounds: np.ndarray, ordered: np.ndarray, rows: int, most_bins: int, bin_rows: float, counts: np.ndarray
+) -> np.ndarray:
+    """The edges of one column after another. `counts` gets how many each has."""
+    edges, found = np.empty(len(ordered)), 0
+    for column in range(len(counts)):
+        values = ordered[bounds[column] : bounds[column + 1]]
+        if len(values) >= bin_rows:
+            for edge in _edges(values, rows - len(values), most_bins, bin_rows):
+                edges[found], found = edge, found + 1
+                counts[column] += 1
+    return edges[:found]
+
+
 def _rows_to_sort(repeats: np.ndarray, most: int) -> np.ndarray:
     """Each row as often as it is repeated or, if those are too many, one from each of equally long stretches."""
     total = repeats.sum()
@@ -180,11 +203,8 @@ def learn_binning(table: Table, repeats: np.ndarray, most_bins: int, threads: in
     counts = np.zeros(table.feature_count, np.int64)
     counts[: table.dense_count] = list(map(len, cuts))
     if table.sparse is not None:
-        by_column = table.sparse.tocsc()
-        for column in np.flatnonzero(np.diff(by_column.indptr) >= bin_rows).tolist():
-            values = np.sort(by_column.data[by_column.indptr[column] : by_column.indptr[column + 1]])
-            cuts.append(_edges(values, len(rows) - len(values), most_bins, bin_rows))
-            counts[table.dense_count + column] = len(cuts[-1])
+        bounds, ordered = _sorted_by_column(table.sparse)
+        cuts.append(_sparse_edges(bounds, ordered, len(rows), most_bins, bin_rows, counts[table.dense_count :]))
     return Binning(np.concatenate([np.empty(0), *cuts]), np.concatenate([[0], np.cumsum(counts)]), is_category)
 
 

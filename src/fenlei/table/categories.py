@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,11 +12,12 @@ from fenlei.records import Record, require
 from fenlei.table.cells import loose_name, to_name
 
 UNSEEN = -1.0
+_STARTS_A_NUMBER = re.compile(r"[-+.\s\d]").match
 
 
 def _numbers_first(name: str) -> tuple[float, str]:
     try:
-        value = float(name)
+        value = float(name) if _STARTS_A_NUMBER(name) else math.inf  # an exception for each word would be slow
     except ValueError:
         return math.inf, name
     return (math.inf if math.isnan(value) else value), name

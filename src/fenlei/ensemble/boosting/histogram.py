@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from fenlei.compute.jit import inline, kernel
-from fenlei.compute.vectors import load, splat, store
+from fenlei.compute.vectors import load, shuffle, splat, store
 from fenlei.ensemble.boosting.packed import RUN, add_packed, gather
-from fenlei.ensemble.boosting.state import CELL, GROUP, LINE, Coded
+from fenlei.ensemble.boosting.state import CELL, LINE, Coded
 
 _ROWS_PER_LINE_TO_PACK = 2
 
@@ -82,11 +82,16 @@ def finish_histogram(
             for shard in range(1, len(partials)):
                 line += load(partials, shard * partials.shape[1] + at, LINE)
             store(histogram, at, line)
-    for slot in range(max(groups[0] * GROUP, coded.by_row.shape[1] * 4), groups[1] * GROUP):
-        rest = load(total, 0, CELL)
-        for bin_ in range(coded.bin_counts[slot]):
-            rest -= load(histogram, cell_offset(coded.quad_lines, slot, bin_), CELL)
-        _add(histogram, cell_offset(coded.quad_lines, slot, coded.zero_bins[slot]), rest)
+    whole = load(total, 0, CELL)
+    for quad in range(max(2 * groups[0], coded.by_row.shape[1]), 2 * groups[1]):
+        rest = shuffle(whole, whole, (0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3))
+        first, zero_bins = coded.quad_lines[quad], coded.zero_bins[4 * quad :]
+        for line in range(first, coded.quad_lines[quad + 1]):
+            rest -= load(histogram, line * LINE, LINE)
+        _add(histogram, (first + zero_bins[0]) * LINE, shuffle(rest, rest, (0, 1, 2, 3)))
+        _add(histogram, (first + zero_bins[1]) * LINE + CELL, shuffle(rest, rest, (4, 5, 6, 7)))
+        _add(histogram, (first + zero_bins[2]) * LINE + 2 * CELL, shuffle(rest, rest, (8, 9, 10, 11)))
+        _add(histogram, (first + zero_bins[3]) * LINE + 3 * CELL, shuffle(rest, rest, (12, 13, 14, 15)))
 
 
 @inline

@@ -42,7 +42,7 @@ def batch_space() -> tuple[np.ndarray, ...]:
 
 @inline
 def _bit_length(value: int) -> int:
-    return 64 - np.int64(leading_zeros(_U(value)))
+    return 64 - int(np.int64(leading_zeros(_U(value))))
 
 
 @inline
@@ -101,14 +101,14 @@ def _unpack(sums: np.ndarray, shifts: tuple[int, int], lines: np.ndarray) -> Non
 @inline
 def _copy_bins(table: np.ndarray, order: np.ndarray, size: int, first: int, count: int, bins: np.ndarray) -> None:
     """bins[at · _STRIPE + g] = the eight bytes of group first + g in row order[at], for g < count."""
-    width = table.shape[1]
-    for at in range(size if count == _STRIPE else 0):
-        prefetch(table, np.int64(order[_U(at + LOOKAHEAD)]) * width + first + _STRIPE - 1)
+    width, whole = table.shape[1], size
+    while whole and np.int64(order[whole - 1]) * width + first + _STRIPE > table.size:  # the rows rise
+        whole -= 1
+        for group in range(count):
+            bins[whole * _STRIPE + group] = table[order[whole], first + group]
+    for at in range(whole):
+        prefetch(table, np.int64(order[_U(at + LOOKAHEAD)]) * width + first + count - 1)
         store(bins, at * _STRIPE, load(table, np.int64(order[at]) * width + first, _STRIPE))
-    for group in range(count % _STRIPE):
-        for at in range(size):
-            prefetch(table, np.int64(order[_U(at + LOOKAHEAD)]) * width + first + group)
-            bins[_U(at * _STRIPE + group)] = table[order[at], _U(first + group)]
 
 
 @inline

@@ -5,7 +5,8 @@ import functools
 import numpy as np
 
 from fenlei.base.context import FitContext
-from fenlei.neighbors.indexes import Algorithm, Found, Index, Voters
+from fenlei.neighbors.index import Found, Index, Voters
+from fenlei.neighbors.indexes import Algorithm
 from fenlei.neighbors.nearest import score_every_k, take_votes
 from fenlei.neighbors.spaces import Space
 from fenlei.records import Record, require, require_array, require_indices

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from fenlei.neighbors.indexes import Algorithm, Index, ScanIndex, build_index
+from fenlei.neighbors.index import Index
+from fenlei.neighbors.indexes import Algorithm, ScanIndex, build_index
 from fenlei.neighbors.projection import Projection
 from fenlei.records import Record, require, require_array
 from fenlei.table.matrix import MatrixRecipe

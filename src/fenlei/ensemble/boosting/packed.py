@@ -57,7 +57,7 @@ def gather(cells: np.ndarray, order: np.ndarray, count: int, batch: np.ndarray) 
             cell = load(cells, np.int64(order[at]) * CELL, CELL)
             store(batch, np.int64(at) * CELL, cell)
             sums, rising = sums + cell, rising + maximum(cell, 0)
-        top = 63 - _bit_length(max(lane(rising, 0), lane(rising, 0) - lane(sums, 0)))
+        top = 63 - _bit_length(max(lane(rising, 0), lane(rising, 0) - lane(sums, 0)) | 1)
         if _bit_length(lane(sums, 1)) + _bit_length(lane(sums, 2)) > top:
             break
         size, gradient_shift, hessian_shift = stop, top, _bit_length(lane(sums, 2))
@@ -101,14 +101,15 @@ def _unpack(sums: np.ndarray, shifts: tuple[int, int], lines: np.ndarray) -> Non
 @inline
 def _copy_bins(table: np.ndarray, order: np.ndarray, size: int, first: int, count: int, bins: np.ndarray) -> None:
     """bins[at · _STRIPE + g] = the eight bytes of group first + g in row order[at], for g < count."""
-    width, whole = table.shape[1], size
-    while whole and np.int64(order[whole - 1]) * width + first + _STRIPE > table.size:  # the rows rise
-        whole -= 1
-        for group in range(count):
-            bins[whole * _STRIPE + group] = table[order[whole], first + group]
-    for at in range(whole):
+    width = table.shape[1]
+    for at in range(size):
         prefetch(table, np.int64(order[_U(at + LOOKAHEAD)]) * width + first + count - 1)
-        store(bins, at * _STRIPE, load(table, np.int64(order[at]) * width + first, _STRIPE))
+        start = np.int64(order[at]) * width + first
+        if start + _STRIPE <= table.size:  # a short stripe runs on into the next row
+            store(bins, at * _STRIPE, load(table, start, _STRIPE))
+        else:
+            for group in range(count):
+                store(bins, at * _STRIPE + group, load(table, start + group, 1))
 
 
 @inline

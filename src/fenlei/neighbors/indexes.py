@@ -31,7 +31,7 @@ class ScanIndex(Index):
         self.root, self._order = (
             p,
             np.random.default_rng(0).permutation(len(points)),
-        )  # for the reason that TileIndex scatters its chunks
+        )  # as TileIndex does its chunks
         self._fixed = pack(read_only(points), self._order, LEAF), self._order, scales, p if caps is None else caps
         self._loop = tree_loops.search_leaves if caps is None else tree_loops.search_gower
 

@@ -158,7 +158,7 @@ def coverage_row(name):
 TABLES = {
     "search-5": (against_recorded(5, "catboost"), SETS),
     "search-30": (against_recorded(30), SETS),
-    "search-flaml": (flaml_row, SETS[4::6]),
+    "search-flaml": (flaml_row, SETS),
     "search-overrun": (overrun_row, [f"synthetic:{rows}" for rows in (200, 2000, 20_000, 200_000, 1_000_000)]),
     "search-first-run": (first_run_row, ["penguins"]),
     "search-coverage": (coverage_row, ["simulated", "noise"]),

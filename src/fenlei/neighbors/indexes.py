@@ -28,11 +28,9 @@ class ScanIndex(Index):
     block = 96
 
     def __init__(self, points: np.ndarray, scales: np.ndarray, p: float, caps: np.ndarray | None = None) -> None:
-        self.root, self._order = (
-            p,
-            np.random.default_rng(0).permutation(len(points)),
-        )  # as TileIndex does its chunks
-        self._fixed = pack(read_only(points), self._order, LEAF), self._order, scales, p if caps is None else caps
+        order = np.random.default_rng(0).permutation(len(points))  # or each row could be nearer than the last
+        self.root = p
+        self._fixed = pack(read_only(points), order, LEAF), order, scales, p if caps is None else caps
         self._loop = tree_loops.search_leaves if caps is None else tree_loops.search_gower
 
     def _search(self, queries: np.ndarray, found: Found, voters: Voters) -> None:

@@ -240,7 +240,7 @@ def _scan_chunks(
 def search_tiles(
     fields: tuple[Any, ...], queries: np.ndarray, found: tuple[np.ndarray, ...], voters: tuple[np.ndarray, ...]
 ) -> None:
-    """Offer squared distances. `fields` is Tiles as a plain tuple, which Numba takes several times sooner."""
+    """Offer squared distances. `fields` is Tiles as a plain tuple, to keep the cost of a call low."""
     tiles, (count, k) = Tiles(*fields), found[0].shape
     codes, sizes = np.zeros((count, 2 * tiles.panels.shape[1]), np.int16), np.empty((count, 2), np.float32)
     error = max(tiles.error, round_points(queries, tiles.centre, tiles.scales, codes, sizes))

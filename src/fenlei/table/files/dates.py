@@ -7,8 +7,11 @@ import polars as pl
 
 from fenlei.table.files.marks import is_missing_value
 
+_CLOCK_START = r"-?\d{1,6}:\d\d"
 DATE_SHAPE = (
-    r"^(\d{1,4}[-/.年] ?\d{1,2}[-/.月] ?\d{1,4}|-?\d{1,6}:\d\d|\d\d[A-Z]{3}\d{4}"
+    r"^(\d{1,4}[-/.年] ?\d{1,2}[-/.月] ?\d{1,4}"
+    rf"|{_CLOCK_START}"
+    r"|\d\d[A-Z]{3}\d{4}"
     r"|(\p{L}{3,9}, )?(\d{1,2}[- ]\p{L}{3,9}[- ]\d{2}|\p{L}{3,9} \d{1,2},? \d{4}))"
 )
 ISO = "%Y-%m-%d"
@@ -43,7 +46,7 @@ def likely_patterns(sample: pl.Series) -> list[str]:
     days = pl.first().str.replace(_CLOCK_PART, "")
     patterns = _spelled_with(PATTERNS, sample)
     fits = sample.to_frame().select(_parse(days, pattern).is_not_null().any().alias(pattern) for pattern in patterns)
-    shapes = {CLOCK: r"^-?\d{1,6}:\d\d", SERIAL: _SERIAL_SHAPE}
+    shapes = {CLOCK: f"^{_CLOCK_START}", SERIAL: _SERIAL_SHAPE}
     shaped = [pattern for pattern, shape in shapes.items() if sample.str.contains(shape).any()]
     return [pattern for pattern in patterns if fits[pattern].item()] + shaped
 
